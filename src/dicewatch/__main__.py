@@ -1,0 +1,3 @@
+from dicewatch.cli.main import main
+
+raise SystemExit(main())

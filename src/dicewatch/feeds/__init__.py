@@ -1,0 +1,1 @@
+"""Alerts for other systems: schemas and forwarding."""

@@ -1,0 +1,1 @@
+"""The detector over files: scanning, fitting and reports."""

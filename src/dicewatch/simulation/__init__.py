@@ -1,0 +1,1 @@
+"""A simulated floor whose truth is known."""

@@ -1,0 +1,1 @@
+"""The detector on Kafka: routers, shards, their recovery and their topics."""

@@ -1,0 +1,1 @@
+"""The console, its API, and the metrics and health endpoints."""
