@@ -1,0 +1,52 @@
+"""Viterbi's recursion, in log space. Ties go to the lowest state."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dicewatch.compiling import inlined
+from dicewatch.markov.arrays import Floats
+
+# The rows of a workspace. States are held as floats there, so that both rows fill the same vector lanes.
+SCORE, SOURCE = 0, 1
+
+
+def log_tables(start: ArrayLike, transition: ArrayLike, emission: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """`log_start[state]`, `log_transition[from, to]` and `log_emission[symbol, state]` (transposed)."""
+    with np.errstate(divide="ignore"):
+        return np.log(start), np.log(transition), np.ascontiguousarray(np.log(emission).T)
+
+
+def new_workspace(n_states: int) -> Floats:
+    """Scratch for one thread. It carries nothing from one call to the next."""
+    return np.zeros((2, n_states))
+
+
+@inlined
+def viterbi_step(
+    n_states: int,
+    log_transition: Floats,
+    log_emission: Floats,
+    symbol: int,
+    scores: Floats,
+    slot: int,
+    work: Floats,
+) -> None:
+    """Extend `scores[slot]` by one symbol: each state's new score and its best predecessor go to `work`."""
+    for state in range(n_states):
+        best, source = scores[slot, 0] + log_transition[0, state], 0.0
+        for earlier in range(1, n_states):
+            score = scores[slot, earlier] + log_transition[earlier, state]
+            source = float(earlier) if score > best else source
+            best = score if score > best else best
+        work[SCORE, state] = best + log_emission[symbol, state]
+        work[SOURCE, state] = source
+
+
+@inlined
+def best_state(n_states: int, scores: Floats, row: int) -> int:
+    best, top = 0, scores[row, 0]
+    for state in range(1, n_states):
+        score = scores[row, state]
+        best = state if score > top else best
+        top = score if score > top else top
+    return best
