@@ -1,0 +1,165 @@
+import json
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dicewatch.events.columns import NO_SEQ
+from dicewatch.events.fields import Dialect
+from dicewatch.events.reader import MAX_EVENTS, MAX_MESSAGE_BYTES, REJECTION_CODES, EventReader
+
+KAFKA_TIME = 1_700_000_000_000
+GOOD = {"table_id": "T1", "gambler_id": "g", "face": 6, "ts": 1_798_906_841_000}
+
+
+def read(*messages, dialect=None):
+    payloads = [m if m is None or isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
+    return EventReader(dialect or Dialect()).read(payloads, lambda: [KAFKA_TIME] * len(payloads))
+
+
+def rows(reading):
+    e = reading.events
+    return [
+        (e.gamblers.text(i), e.tables.text(i), [face + 1 for face in e.faces[i]], e.times[i], e.seqs[i])
+        for i in range(len(e))
+    ]
+
+
+def without(name):
+    return {key: value for key, value in GOOD.items() if key != name}
+
+
+@pytest.mark.parametrize(
+    ("change", "column", "expected"),
+    [
+        ({"gambler_id": 7}, 0, "7"),
+        ({"gambler_id": "007"}, 0, "007"),
+        ({"gambler_id": "賭\0客🎲"}, 0, "賭\0客🎲"),
+        ({"gambler_id": None}, 0, "table:T1"),
+        ({"gambler_id": ""}, 0, "table:T1"),
+        ({"table_id": 12}, 1, "12"),
+        ({"face": 6.0}, 2, [6]),
+        ({"face": "6"}, 2, [6]),
+        ({"face": "6.0"}, 2, [6]),
+        ({"face": None, "faces": [3, "4"]}, 2, [3, 4]),
+        ({"face": 0, "void": True}, 2, []),
+        ({"ts": "2027-01-02T16:20:35.120Z"}, 3, 1_798_906_835_120),
+        ({"ts": "2027-01-02T17:20:35.1209+01:00"}, 3, 1_798_906_835_120),
+        ({"ts": "2027-01-02 16:20:35"}, 3, 1_798_906_835_000),
+        ({"ts": 1_798_906_835.12}, 3, 1_798_906_835_120),
+        ({"ts": 1_798_906_835}, 3, 1_798_906_835_000),
+        ({"ts": "1801011200123"}, 3, 1_801_011_200_123),
+        ({"ts": None}, 3, KAFKA_TIME),
+        ({"seq": 5}, 4, 5),
+        ({"seq": "5"}, 4, 5),
+        ({"seq": 5, "ts": None}, 4, NO_SEQ),
+        ({"chips": {"red": [1, 2]}}, 0, "g"),
+    ],
+)
+def test_a_spelling_reads_the_same_alone_and_among_others(change, column, expected):
+    for reading in (read(GOOD | change), read(GOOD | change, GOOD), read([GOOD | change, GOOD])):
+        assert not reading.faults
+        assert rows(reading)[0][column] == expected
+
+
+@pytest.mark.parametrize(
+    ("event", "code", "named"),
+    [
+        (without("gambler_id"), "missing_field", "gambler_id"),
+        (without("table_id"), "missing_field", "table_id"),
+        (without("face"), "missing_field", "face"),
+        (GOOD | {"table_id": ""}, "bad_id", "table_id"),
+        (GOOD | {"table_id": None}, "bad_id", "table_id"),
+        (GOOD | {"gambler_id": "é" * 129}, "bad_id", "gambler_id"),
+        (GOOD | {"gambler_id": True}, "bad_id", "gambler_id"),
+        (GOOD | {"face": 7}, "bad_face", "face: 7"),
+        (GOOD | {"face": 0}, "bad_face", "face: 0"),
+        (GOOD | {"face": 262}, "bad_face", "face: 262"),
+        (GOOD | {"face": 2.5}, "bad_face", "face: 2.5"),
+        (GOOD | {"face": True}, "bad_face", "face"),
+        (GOOD | {"faces": [1, 2]}, "bad_face", "faces"),
+        (without("face") | {"faces": []}, "bad_face", "faces"),
+        (without("face") | {"faces": [1, None]}, "bad_face", "faces"),
+        (without("face") | {"faces": [1] * 101}, "too_many_dice", "faces"),
+        (GOOD | {"ts": "yesterday"}, "bad_time", "ts"),
+        (GOOD | {"ts": -5}, "bad_time", "ts"),
+        (GOOD | {"ts": 10**400}, "bad_time", "ts"),
+        (GOOD | {"seq": "x"}, "bad_seq", "seq"),
+        (GOOD | {"void": "maybe"}, "bad_void", "void"),
+        (42, "not_an_event", "object"),
+    ],
+)
+def test_a_bad_event_is_named_and_its_neighbours_go_on(event, code, named):
+    for reading, place in ((read(GOOD, event, GOOD), (1, None)), (read([GOOD, event, GOOD]), (0, 1))):
+        (fault,) = reading.faults
+        assert (fault.message, fault.element, fault.code) == (*place, code)
+        assert named in fault.reason
+        assert rows(reading) == rows(read(GOOD, GOOD))
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        (None, "empty"),
+        (b"{", "not_json"),
+        (b'[{"table_id": "T1"', "not_json"),
+        (json.dumps(GOOD).encode() * 2, "not_json"),
+        (b'{"table_id": "\xff", "gambler_id": "g", "face": 1}', "not_json"),
+        (b'{"x":' + b"[" * 200_000, "too_deep"),
+        (b" " * (MAX_MESSAGE_BYTES + 1), "too_large"),
+        ([GOOD] * (MAX_EVENTS + 1), "too_many_events"),
+        ([0] * (MAX_EVENTS + 1), "too_many_events"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_message_is_one_fault(message, code):
+    reading = read(GOOD, message, GOOD)
+    assert [(fault.message, fault.element, fault.code) for fault in reading.faults] == [(1, None, code)]
+    assert reading.messages.tolist() == [0, 2]
+
+
+def test_a_byte_order_mark_and_200_levels_of_nesting_are_read():
+    nested = json.dumps(GOOD)[:-1] + ', "x": ' + "[" * 200 + "]" * 200 + "}"
+    assert rows(read(nested.encode("utf-8-sig"), json.dumps([GOOD]).encode("utf-8-sig"))) == rows(
+        read(GOOD, GOOD)
+    )
+
+
+def test_a_feeds_own_names_placeholders_and_timezone():
+    dialect = Dialect(
+        6, {"gambler_id": "playerId", "faces": "dice"}, frozenset({"0"}), ZoneInfo("Asia/Macau")
+    )
+    event = {"table_id": "T1", "playerId": 0, "dice": [1, 2], "ts": "2027-01-03T00:20:35"}
+    reading = read(event, event | {"playerId": "p"}, event | {"dice": [9]}, dialect=dialect)
+    assert [row[:4] for row in rows(reading)] == [
+        (gambler, "T1", [1, 2], 1_798_906_835_000) for gambler in ("table:T1", "p")
+    ]
+    assert reading.faults[0].reason.startswith("dice: 9")
+
+
+scalars = st.one_of(
+    st.none(), st.booleans(), st.integers(-1, 8), st.integers(), st.floats(), st.text(max_size=4),
+    st.integers(0, 10**13), st.datetimes().map(lambda moment: moment.isoformat() + "Z"),
+)  # fmt: skip
+names = st.sampled_from(["table_id", "gambler_id", "face", "faces", "ts", "seq", "void"])
+events = st.dictionaries(names, scalars | st.lists(scalars, max_size=3), max_size=2).map(GOOD.__or__)
+
+
+@st.composite
+def payloads(draw):
+    payload = json.dumps(draw(events | st.lists(events | scalars, max_size=3))).encode()
+    if draw(st.integers(0, 4)):
+        return payload
+    cut = draw(st.integers(0, len(payload)))
+    return payload[:cut] + draw(st.binary(max_size=2)) + payload[cut + 1 :]
+
+
+@settings(max_examples=400, derandomize=True, deadline=None)
+@given(st.lists(payloads(), max_size=5))
+def test_fuzzed_messages_never_raise_and_never_affect_each_other(messages):
+    together, alone = read(*messages), [read(message) for message in messages]
+    assert rows(together) == [row for reading in alone for row in rows(reading)]
+    assert [fault[1:] for fault in together.faults] == [f[1:] for reading in alone for f in reading.faults]
+    assert {fault.code for fault in together.faults} <= set(REJECTION_CODES)
+    assert (together.events.faces.data < 6).all()
