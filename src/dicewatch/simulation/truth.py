@@ -1,0 +1,79 @@
+"""What really happened: every run of rolls made with a crooked die."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from dicewatch.events.messages import format_time
+from dicewatch.simulation.cheats import Cheat
+from dicewatch.simulation.throws import HONEST, Throws, gambler_id
+
+
+class Stretch(Struct, frozen=True):
+    """What a perfect decoder would call a segment. Rolls count the gambler's from 0, both inclusive."""
+
+    gambler_id: str
+    kind: str
+    first_roll: int
+    last_roll: int
+    start: str
+    end: str
+
+
+class _Open(Struct):
+    cheat: int
+    first_roll: int
+    start: int
+    last_roll: int
+    end: int
+
+
+class Truth:
+    """Give it all of a floor's throws, in order."""
+
+    def __init__(self, cheats: Sequence[Cheat]) -> None:
+        self._cheats = cheats
+        self._open: dict[int, _Open] = {}
+
+    def add(self, throws: Throws) -> list[Stretch]:
+        """The stretches that these throws ended."""
+        ended = []
+        rows = np.flatnonzero(throws.cheats != HONEST)
+        columns = (
+            throws.gamblers,
+            throws.cheats,
+            throws.first_rolls,
+            throws.times,
+            throws.crooked,
+            throws.leaves,
+        )
+        for gambler, cheat, first_roll, time, dice, leaves in zip(
+            *(column[rows].tolist() for column in columns), strict=True
+        ):
+            for roll, crooked in enumerate(dice, first_roll):
+                stretch = self._open.get(gambler)
+                if crooked and stretch:
+                    stretch.last_roll, stretch.end = roll, time
+                elif crooked:
+                    self._open[gambler] = _Open(cheat, roll, time, roll, time)
+                elif stretch:
+                    ended.append(self._close(gambler))
+            if leaves and gambler in self._open:
+                ended.append(self._close(gambler))
+        return ended
+
+    def finish(self) -> list[Stretch]:
+        """The stretches that are still going on."""
+        return [self._close(gambler) for gambler in list(self._open)]
+
+    def _close(self, gambler: int) -> Stretch:
+        stretch = self._open.pop(gambler)
+        return Stretch(
+            gambler_id(gambler),
+            self._cheats[stretch.cheat].kind,
+            stretch.first_roll,
+            stretch.last_roll,
+            format_time(stretch.start),
+            format_time(stretch.end),
+        )
