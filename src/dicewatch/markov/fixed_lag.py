@@ -15,8 +15,8 @@ After either call, `decided[:count]` are the states of the slot's oldest undecid
 
 A slot is its row of `scores`, `ring` and `cursors`, and nothing else: copy those to move or store it. A row
 of zeros in `cursors` is an empty slot, and `flush` leaves one. The tables may change between calls.
-Both calls are inlined: give each one call site, to keep compiling short. They run faster where `n_states` is
-known at compile time, as the `len` of a tuple is.
+Both calls run faster where `n_states` is known at compile time, as the `len` of a tuple is. A loop that hands
+arrays to `inlined` steps of its own should be `borrowing` too: see there.
 
 A symbol is decided as soon as all survivor paths agree on it, and then equals offline Viterbi's. At the lag
 it is forced to the best survivor's state. That prunes only the survivors whose next state cannot follow it,
@@ -35,6 +35,7 @@ import numpy as np
 
 from dicewatch.compiling import inlined
 from dicewatch.markov.arrays import Bytes, Cursors, Floats
+from dicewatch.markov.borrowing import borrowing
 from dicewatch.markov.viterbi import SCORE, SOURCE, best_state, viterbi_step
 
 MAX_STATES = 256
@@ -55,7 +56,7 @@ def new_slots(n_slots: int, n_states: int, lag: int) -> tuple[Floats, Bytes, Cur
     )
 
 
-@inlined
+@borrowing
 def push(
     n_states: int,
     log_start: Floats,
@@ -117,7 +118,7 @@ def push(
     return count, forced, restarted
 
 
-@inlined
+@borrowing
 def flush(
     n_states: int, scores: Floats, ring: Bytes, cursors: Cursors, work: Floats, slot: int, decided: Bytes
 ) -> int:
