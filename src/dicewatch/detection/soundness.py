@@ -1,0 +1,123 @@
+"""Checks on a snapshot whose checksums match. The kernels check no index, so each is checked here."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicewatch.detection.alerts import Case
+from dicewatch.detection.chunks import damaged
+from dicewatch.detection.model import Model, format_model, parse_model
+from dicewatch.detection.places import FACE_MASK, PERIOD, PERIOD_BITS, PLACE_SHIFT, TABLE
+from dicewatch.detection.roster import Roster
+from dicewatch.detection.rows import blocks
+from dicewatch.detection.rules import Rules
+from dicewatch.detection.store import FADED, QUICK, RECENT, RING_AT, SLOW
+from dicewatch.errors import DicewatchError
+from dicewatch.events.columns import Ragged
+from dicewatch.events.messages import Segment
+
+_MAX_LAG = 4096
+_HUGE = 2**62
+_EARLIEST_MS, _LATEST_MS = -62_135_596_800_000, 253_402_300_799_999  # the years 1 to 9999
+
+
+def check_rules(rules: Rules, model: Model) -> None:
+    try:
+        for each in (rules.model, model):
+            parse_model(format_model(each))
+    except DicewatchError as error:
+        raise damaged(f"in its model, {error}") from None
+    _require("model", np.shape(model.emission) == np.shape(rules.model.emission))
+    _require("lag", 0 <= rules.lag <= _MAX_LAG)
+    _require("threshold", 1 < rules.false_alarm_rolls <= 1e18)
+    _require(
+        "limits", all(0 <= n < _HUGE for n in (rules.visit_gap_ms, rules.evidence_ms, rules.max_gamblers))
+    )
+
+
+def check_ids(ids: Ragged) -> None:
+    _require("ids", ids.offsets[0] == 0)
+    _within("ids", ids.offsets, 0, len(ids.data))
+    _within("ids", ids.lengths(), 0, len(ids.data))
+    try:
+        str(ids.data.data, "utf-8")
+    except UnicodeError:
+        raise damaged("an id is not text") from None
+    _require("ids", (ids.data[ids.offsets[ids.offsets < len(ids.data)]] & 0xC0 != 0x80).all())
+
+
+def check_state(roster: Roster, rules: Rules, segments: dict[int, Segment], cases: dict[int, Case]) -> None:
+    _check_seating(roster)
+    _check_stamps(roster, rules.model.n_faces)
+    _check_chains(roster, rules)
+    store = roster.store
+    _within("evidence", store.evidence, 0, 2.0**101)
+    _within("evidence", store.gamblers["ceiling"], 0, 2.0**101)
+    _within("odds", store.gamblers["swap_odds"], -100, 100)
+    _within("beliefs", store.beliefs, 0, 1)
+    _within("counts", store.transitions, 0, _HUGE)
+    _within("gate", store.tally["gate_gain"], -_HUGE, _HUGE)
+    for name in ("peak", "carried", "scale", "rolls", "stays", "mark_stay"):
+        _within(name, store.seats[name], 0, _HUGE)
+    _within("alerts", store.seats["alert"], 0, FADED)
+    _within("times", store.seats["start"], _EARLIEST_MS, _LATEST_MS)
+
+    seated = store.gamblers[store.gamblers["seat"] > 0]
+    visits = store.seats[seated["seat"] - 1]
+    _require("stays", (visits["mark_stay"].max(axis=1) < visits["stays"]).all())
+    _require("segments", set(seated["serial"][visits["segment_state"] > 0].tolist()) == segments.keys())
+    _require("segments", all(segment.state in rules.model.states for segment in segments.values()))
+    _require("alerts", set(seated["serial"][visits["alert"] > 0].tolist()) == cases.keys())
+    _require("alerts", all(case.stretch in (SLOW, QUICK) and case.bound > 1 for case in cases.values()))
+
+
+def _check_seating(roster: Roster) -> None:
+    store, tally = roster.store, roster.tally
+    serials, seat_of = store.gamblers["serial"], store.gamblers["seat"]
+    tracked, taken = np.sort(serials[serials != 0]), seat_of[seat_of != 0] - 1
+    totals = [tally[name] for name in ("tracked", "active", "seats", "notes", "late", "forced")]
+    _require("totals", totals == [len(tracked), len(taken), len(store.seats), 0, 0, 0])
+    _require("totals", all(0 <= tally[name] < _HUGE for name in ("serial", "all_rolls", "counted_rolls")))
+    _within("serials", tracked, 1, tally["serial"])
+    _require("serials", np.diff(tracked).all() and serials[seat_of != 0].all())
+    vacant = store.vacant[: len(store.seats) - len(taken)]
+    _require("seats", np.array_equal(np.sort(np.append(taken, vacant)), np.arange(len(store.seats))))
+    for name in ("rolls", "stays", "segment_state", "alert"):
+        _require("seats", not store.seats[name][vacant].any())
+    _require("seats", not store.stamps[vacant, :RING_AT].any())
+
+
+def _check_stamps(roster: Roster, n_faces: int) -> None:
+    store, places = roster.store, roster.places
+    _require("places", places.count > 0 and places.rows[0].tolist() == [-1, 0])
+    _within("places", places.rows[1:, TABLE], 0, len(places.tables) - 1)
+    _within("places", places.rows[:, PERIOD], _EARLIEST_MS >> PERIOD_BITS, _LATEST_MS >> PERIOD_BITS)
+    _within("places", store.trails, 0, places.count - 1)
+    for block in blocks(store.stamps, 256):
+        _within("places", block, 0, (places.count << PLACE_SHIFT) - 1)
+        _within("faces", block & FACE_MASK, 0, n_faces - 1)
+    _within("cursors", store.seats["head"], 0, store.stamps.shape[1] - RING_AT - 1)
+    _within("cursors", store.seats["uncounted"], 0, RECENT - 1)
+
+
+def _check_chains(roster: Roster, rules: Rules) -> None:
+    store, n_states = roster.store, len(rules.model.states)
+    pending, oldest, before_pivot, last = store.cursors.T
+    _within("states", store.seats["segment_state"], 0, n_states - 1)
+    _within("states", store.pointers, 0, n_states - 1)
+    _within("states", last, 0, n_states)
+    _within("scores", store.scores, -np.inf, 0)
+    _within("cursors", pending, 0, rules.lag)
+    _within("cursors", oldest, 0, rules.lag)
+    _within("cursors", before_pivot, -1, rules.lag)
+    _require("cursors", (before_pivot <= pending).all())
+
+
+def _within(what: str, values: NDArray[Any], low: float, high: float) -> None:
+    _require(what, values.size == 0 or (low <= values.min() and values.max() <= high))
+
+
+def _require(what: str, holds: object) -> None:
+    if not holds:
+        raise damaged(f"it has impossible {what}")

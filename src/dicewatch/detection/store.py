@@ -1,0 +1,140 @@
+"""What is kept about gamblers, in arrays.
+
+Every tracked gambler has a row in the `GAMBLER_ARRAYS`, numbered by the code of the id. One who is in a visit
+also holds a seat: a row in the larger `SEAT_ARRAYS`. A row of zeros is an unused one. Codes and seats change
+when the arrays are compacted, so nothing that the detector says may depend on them: `serial` is the number
+that stays.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicewatch.compiling import inlined
+from dicewatch.detection.evidence import row_length
+from dicewatch.detection.mixture import Mixture, Singles
+from dicewatch.detection.rules import Rules
+from dicewatch.markov.arrays import Bytes, Cursors, Floats, Integers
+from dicewatch.markov.fixed_lag import new_slots
+
+Records = NDArray[Any]
+Record = Any
+
+GAMBLER = np.dtype(
+    [
+        ("serial", "<i8"),  # counts from 1 in the order of arrival
+        ("last_time", "<i8"),  # the highest event time of the latest visit
+        ("latest_time", "<i8"),  # and of any visit
+        ("heard", "<i8"),  # on the clock
+        ("last_alert", "<i8"),  # its id
+        ("seat", "<i4"),  # plus 1
+        ("repeats", "<i4"),  # visits that began no later than `latest_time`
+        ("ceiling", "<f4"),  # the evidence is no more than this
+        ("swap_odds", "<f4"),  # log likelihood ratio of "swaps" against "honest", for the refit
+        ("era", "<i4"),
+        ("influence", "<f4"),  # weighted rolls given to the refit in that era
+    ]
+)
+SEAT = np.dtype(
+    [
+        ("rolls", "<i8"),
+        ("stays", "<i8"),
+        ("fingerprint", "<i8"),  # of the visit so far; ids derive from it
+        ("head", "<i4"),  # the ring's column for the next roll
+        ("uncounted", "<i4"),  # rolls that the refit has yet to see
+        ("segment_state", "<i4"),  # 0 if no segment is open
+        ("alert", "<i4"),  # one of the three below
+        ("mark_roll", "<i8", 2),  # by stretch: the rolls before it,
+        ("mark_stay", "<i8", 2),  # the stay that it began in,
+        ("mark_level", "<f4", 2),  # and its members' evidence then
+        ("start", "<i8"),
+        ("peak", "<f8"),  # these three are logs
+        ("reported_peak", "<f4"),
+        ("carried", "<f4"),
+        ("scale", "<i8"),  # how often the evidence has been scaled down
+    ]
+)
+NO_ALERT, RISING, FADED = 0, 1, 2
+TALLY = np.dtype(
+    [
+        *((name, "<i8") for name in ("active", "tracked", "serial", "seats", "all_rolls", "counted_rolls")),
+        ("gate_gain", "<f8"),
+        *((name, "<i8") for name in ("notes", "late", "forced")),  # 0 between calls
+    ]
+)
+
+# The rows of a seat's `face_counts`. A stretch is the rolls over which slow, or quick, members have gained.
+SLOW, QUICK, VISIT, SEGMENT = range(4)
+# The columns of a seat's `stamps`: each stretch's first roll, then these.
+SEGMENT_END = 2
+SPANS_AT = 3  # first and last roll of each of the latest stays
+SPANS = 8
+RING_AT = SPANS_AT + 2 * SPANS  # the latest rolls
+RECENT = 64
+TRAIL = 24  # the latest stays whose place is kept
+
+GAMBLER_ARRAYS = ("gamblers", "evidence")
+SEAT_ARRAYS = (
+    "seats",
+    "stamps",
+    "trails",
+    "face_counts",
+    "beliefs",
+    "scores",
+    "pointers",
+    "cursors",
+    "vacant",
+)
+
+
+class Store(NamedTuple):
+    tally: Records
+    transitions: Floats
+    """Expected counts since they were last taken."""
+    gamblers: Records
+    evidence: Singles
+    seats: Records
+    stamps: Integers
+    trails: NDArray[np.int32]
+    face_counts: NDArray[np.uint32]
+    beliefs: Singles
+    """The refit's forward probabilities."""
+    scores: Floats
+    pointers: Bytes
+    cursors: Cursors
+    vacant: NDArray[np.int32]
+    """A stack of the `tally.seats - tally.active` seats that were used and are free."""
+
+
+def empty_store(rules: Rules, mixture: Mixture) -> Store:
+    n_states = len(rules.model.states)
+    return Store(
+        np.zeros(1, TALLY),
+        np.zeros((n_states, n_states)),
+        np.zeros(0, GAMBLER),
+        np.zeros((0, row_length(mixture)), np.float32),
+        np.zeros(0, SEAT),
+        np.zeros((0, RING_AT + max(rules.lag + 1, RECENT)), np.int64),
+        np.zeros((0, TRAIL), np.int32),
+        np.zeros((0, 4, rules.model.n_faces), np.uint32),
+        np.zeros((0, n_states), np.float32),
+        *new_slots(0, n_states, rules.lag),
+        np.zeros(0, np.int32),
+    )
+
+
+@inlined
+def stamp_before(store: Store, seat: int, age: int) -> int:
+    """The stamp of a recent roll. The visit's last has age 1."""
+    column = store.seats[seat]["head"] - age
+    stamp: int = store.stamps[seat, RING_AT + column if column >= 0 else store.stamps.shape[1] + column]
+    return stamp
+
+
+def recent_faces(store: Store, seat: int) -> Bytes:
+    """Oldest first, counted from 1."""
+    record = store.seats[seat]
+    columns = np.arange(-min(record["rolls"], RECENT), 0) + record["head"]
+    faces: Bytes = store.stamps[seat, RING_AT:][columns].astype(np.uint8) + 1
+    return faces
