@@ -1,0 +1,47 @@
+"""The arguments that `scan` and `fit` share."""
+
+import argparse
+import io
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from dicewatch.cli.flags import add_settings
+from dicewatch.setting_help import DETECTION
+
+if TYPE_CHECKING:
+    from dicewatch.events.fields import Dialect
+    from dicewatch.offline.roll_file import RollFile
+
+
+def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines, a JSON array, Parquet, .xlsx or a run of digits, "
+        "gzipped or not; - is standard input",
+    )
+    parser.add_argument(
+        "--dates",
+        choices=("day-first", "month-first", "serial", "unix"),
+        help="settles ambiguous times: 03/04/2027, or 46389.5 as a spreadsheet's days or as seconds",
+    )
+    parser.add_argument("--encoding", type=_encoding, metavar="NAME", help="of a text file (utf-8)")
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that holds rolls)")
+    add_settings(parser, DETECTION)
+
+
+def open_file(
+    arguments: argparse.Namespace, dialect: "Dialect", interpret_up_to: int
+) -> AbstractContextManager["RollFile"]:
+    from dicewatch.offline.opening import open_rolls
+
+    options = {name: getattr(arguments, name) for name in ("encoding", "dates", "sheet")}
+    return open_rolls(arguments.file, dialect, interpret_up_to=interpret_up_to, **options)
+
+
+def _encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a text encoding") from None
+    return name

@@ -1,0 +1,61 @@
+"""The daemon's detector over a file."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
+
+from dicewatch.detection.detector import Detector
+from dicewatch.detection.rules import Rules
+from dicewatch.events.columns import Events
+from dicewatch.events.messages import Alert, Finding, Segment, encode
+from dicewatch.offline.roll_file import RollFile
+
+MOST_SEGMENTS = 20
+
+
+@dataclass
+class Digest:
+    """What a person is shown."""
+
+    alerts: list[Alert] = field(default_factory=list)
+    """Each one's last revision, strongest first."""
+    segments: list[Segment] = field(default_factory=list)
+    """The strongest closed ones, strongest first."""
+    n_segments: int = 0
+
+
+def findings(batches: Iterator[Events], rules: Rules) -> Iterator[list[Finding]]:
+    detector = Detector(rules)
+    for events in batches:
+        # The file's own time serves as the clock. Rolls come in order, so a tick ends only visits that
+        # a gambler's next roll would end anyway, and frees their memory.
+        now = int(events.times[-1])
+        yield detector.feed(events, now).findings
+        yield detector.tick(now - 1).findings
+    yield detector.end_visits().findings
+
+
+def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Digest:
+    """`messages`, if given, must be seekable, and gets the daemon's messages, one a line."""
+
+    def consume(batches: Iterator[Events]) -> Digest:
+        digest = Digest()
+        if messages:
+            messages.seek(0)
+            messages.truncate()
+        for found in findings(batches, rules):
+            if messages:
+                messages.writelines(encode(finding) + b"\n" for finding in found)
+            digest.alerts += [item for item in found if isinstance(item, Alert) and item.status == "ended"]
+            closed = [item for item in found if isinstance(item, Segment) and item.status == "closed"]
+            digest.n_segments += len(closed)
+            digest.segments = heapq.nsmallest(MOST_SEGMENTS, digest.segments + closed, key=_segment_rank)
+        digest.alerts.sort(key=lambda alert: (-alert.evidence, alert.id))
+        return digest
+
+    return file.process("scanning", consume)
+
+
+def _segment_rank(segment: Segment) -> tuple[float, str]:
+    return -segment.log_likelihood_ratio, segment.id

@@ -1,0 +1,70 @@
+"""A sheet of an Excel workbook."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
+
+from dicewatch.errors import DicewatchError
+from dicewatch.events.fields import shown
+from dicewatch.offline.batch import BATCH_ROWS, Job, Spelling
+from dicewatch.offline.header import MAX_ROWS_ABOVE_HEADER, find_header, is_complete, match_columns
+from dicewatch.offline.records import read_records
+from dicewatch.offline.source import Source
+from dicewatch.printable import printable
+
+MAX_UNPACKED_BYTES = 1 << 30
+
+
+def workbook_jobs(source: Source, spelling: Spelling) -> Iterator[Job]:
+    file = io.BytesIO(source.rewind().read())
+    try:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                    raise DicewatchError("the workbook unpacks to over 1 GiB: save it as CSV")
+        file.seek(0)
+        sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), spelling)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise DicewatchError(f"cannot be read as a workbook: {printable(str(error))}") from None
+    top = _top_rows(sheet)
+    index, header = find_header(top, spelling.dialect)
+    records = islice(enumerate(_rows(sheet), 1), index + 1, None)
+    while batch := list(islice(records, BATCH_ROWS)):
+        yield partial(read_records, batch, header, len(top[index]), spelling)
+
+
+def _choose_sheet(book: CalamineWorkbook, spelling: Spelling) -> CalamineSheet:
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if spelling.sheet is not None:
+        if spelling.sheet not in names:
+            raise DicewatchError(f"no sheet is named {shown(spelling.sheet)} (found {_listed(names)})")
+        return book.get_sheet_by_name(spelling.sheet)
+    if not names:
+        raise DicewatchError("the workbook has no sheet of cells")
+    with_rolls = [
+        sheet
+        for sheet in map(book.get_sheet_by_name, names)
+        if any(is_complete(match_columns(row, spelling.dialect)) for row in _top_rows(sheet))
+    ]
+    if len(with_rolls) > 1:
+        found = _listed([sheet.name for sheet in with_rolls])
+        raise DicewatchError(f"several sheets hold rolls ({found}): choose one with --sheet")
+    return with_rolls[0] if with_rolls else book.get_sheet_by_name(names[0])
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(shown, names))
+
+
+def _top_rows(sheet: CalamineSheet) -> list[list[str]]:
+    return list(islice(_rows(sheet), MAX_ROWS_ABOVE_HEADER + 1))
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
+    """From the sheet's first row, empty or not."""
+    for row in sheet.iter_rows() if sheet.height else ():
+        yield [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
