@@ -4,9 +4,12 @@ import argparse
 import shutil
 import sys
 import tempfile
+from pathlib import Path
 
 from dicewatch.cli.file_flags import add_file_arguments, open_file
 from dicewatch.cli.flags import settings_from
+from dicewatch.errors import DicewatchError
+from dicewatch.printable import printable
 
 EXAMPLES = """\
   dicewatch scan rolls.csv
@@ -24,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.html:
+        _check_target(arguments.html, arguments.file)
     settings = settings_from(arguments)
     rules = settings.rules()
     with (
@@ -40,4 +45,22 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             print(*describe(file, rules, digest), sep="\n")
         sys.stdout.flush()
-        return file.conclude()
+        status = file.conclude()
+        if not arguments.html:
+            return status
+        from dicewatch.offline.report import render_report
+
+        page = render_report(file, rules, digest)
+    try:
+        Path(arguments.html).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise DicewatchError(f"cannot write {printable(arguments.html)}: {error.strerror}") from None
+    return status
+
+
+def _check_target(report: str, rolls: str) -> None:
+    """Before a long scan, not after it."""
+    if not Path(report).parent.is_dir():
+        raise DicewatchError(f"cannot write {printable(report)}: its folder does not exist")
+    if Path(report).resolve() == Path(rolls).resolve():
+        raise DicewatchError("--html names the file of rolls itself")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
@@ -152,7 +152,7 @@ class _Reader:
         return {field: arrow.plain(table[name]) for field, name in names.items()}
 
     def _doubtful(self, columns: dict[str, Any]) -> arrow.Mask:
-        """Rows that a table's cells would let pass but the daemon may not. Arrow's null hides a missing key."""
+        """Rows that pass as cells but that the daemon may refuse. Arrow's null hides a missing key."""
         tables, times, throws = columns["table_id"], columns["ts"], columns["faces"]
         flags = chain(
             [columns["gambler_id"].is_null()],
@@ -160,7 +160,7 @@ class _Reader:
             [pc.equal(texts, "") for texts in (tables, times) if arrow.is_text(texts)],
             [pc.and_kleene(throws.is_valid(), pc.or_kleene(columns["face"].is_valid(), columns["void"]))],
         )
-        return np.logical_or.reduce([arrow.mask_of(flag) for flag in flags])
+        return arrow.mask_of(reduce(pc.or_kleene, flags))
 
 
 def _type_of(field: str, example: object) -> Any:

@@ -25,7 +25,7 @@ class RollFile:
         self.name = source.name
         self._source = source
         self._spelling = spelling
-        self._voice = voice
+        self.voice = voice
         self._needs_sorting = False
         self._batches_reported = 0
         self.bad_rows = self.rolls = self.resends = self.voids = self.untimed = 0
@@ -41,16 +41,16 @@ class RollFile:
                     self._needs_sorting = True
             return consume(self._rolls(task))
         finally:
-            self._voice.clear()
+            self.voice.clear()
 
     def conclude(self) -> int:
         """Say what was left out or assumed. Returns the exit status."""
         if self.rolls and not self.timed:
-            self._voice.note("no times given: rolls are taken in the file's order, as one visit a gambler")
+            self.voice.note("no times given: rolls are taken in the file's order, as one visit a gambler")
         elif self.untimed:
-            self._voice.note(f"rows without a time, each given that of the row before: {self.untimed:,}")
+            self.voice.note(f"rows without a time, each given that of the row before: {self.untimed:,}")
         if self.bad_rows:
-            self._voice.note(f"rows that could not be read and were left out: {self.bad_rows:,}")
+            self.voice.note(f"rows that could not be read and were left out: {self.bad_rows:,}")
         return int(self.bad_rows > 0)
 
     def _rolls(self, task: str) -> Iterator[Events]:
@@ -93,7 +93,7 @@ class RollFile:
         done = 0
         for events in fully_sorted(rest()):
             done += len(events)
-            self._voice.progress(task, done / total)
+            self.voice.progress(task, done / total)
             yield events
 
     def _as_filed(self, task: str) -> Iterator[Events]:
@@ -103,8 +103,8 @@ class RollFile:
                 self._batches_reported += 1
                 self.bad_rows += len(batch.bad_rows)
                 for line, reason in batch.bad_rows:
-                    self._voice.bad_row(line, reason)
-            self._voice.progress(task, self._source.share_read())
+                    self.voice.bad_row(line, reason)
+            self.voice.progress(task, self._source.share_read())
             times = batch.events.times
             if not len(times):
                 continue

@@ -10,6 +10,7 @@ from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import Alert, Finding, Segment, encode
 from dicewatch.offline.roll_file import RollFile
+from dicewatch.offline.wording import counted
 
 MOST_SEGMENTS = 20
 
@@ -55,6 +56,13 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
         return digest
 
     return file.process("scanning", consume)
+
+
+def totals(file: RollFile, digest: Digest) -> str:
+    left_out = {"bad row": file.bad_rows, "resend": file.resends, "void throw": file.voids}
+    omissions = ", ".join(counted(number, noun) for noun, number in left_out.items() if number)
+    found = f"{counted(len(digest.alerts), 'alert')}, {counted(digest.n_segments, 'segment')}"
+    return f"{counted(file.rolls, 'roll')}: {found}." + (f" Left out: {omissions}." if omissions else "")
 
 
 def _segment_rank(segment: Segment) -> tuple[float, str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dicewatch.detection.rules import Rules
 from dicewatch.events.messages import Alert, Segment
 from dicewatch.offline.roll_file import RollFile
-from dicewatch.offline.scan import Digest
-from dicewatch.offline.wording import caveat, clock, totals
+from dicewatch.offline.scan import Digest, totals
+from dicewatch.offline.wording import caveat, clock, suspicion
 from dicewatch.printable import printable
 
 _MOST_TABLES = 3
@@ -38,7 +38,7 @@ def _alert_row(alert: Alert) -> dict[str, str]:
         "at roll": str(alert.raised_at_roll),
         "evidence": f"{alert.evidence:.1f}",
         "threshold": f"{alert.threshold:.1f}",
-        "suspected": " ".join([alert.suspected.kind, ",".join(map(str, alert.suspected.faces))]),
+        "suspected": suspicion(alert),
     }
 
 

@@ -1,0 +1,31 @@
+"""`dicewatch fit`."""
+
+import argparse
+
+from dicewatch.cli.file_flags import add_file_arguments, open_file
+from dicewatch.cli.flags import settings_from
+
+EXAMPLES = """\
+  dicewatch fit rolls.csv > model.toml
+  dicewatch fit rolls.parquet --model three-dice.toml > model.toml
+  DICEWATCH_MODEL=model.toml dicewatch scan rolls.csv"""
+
+_ROLLS_FASTER_WITHOUT_NUMBA = 1500
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dicewatch.detection.model import format_model
+
+    settings = settings_from(arguments)
+    rules = settings.rules()
+    with open_file(arguments, settings.dialect(rules.model.n_faces), _ROLLS_FASTER_WITHOUT_NUMBA) as file:
+        from dicewatch.offline.fit import fit
+
+        result = fit(file, rules)
+        file.voice.note(result.verdict(file.rolls))
+        print(format_model(result.model), end="")
+        return file.conclude()

@@ -1,0 +1,158 @@
+"""Transitions fitted to a floor on which most gamblers are honest.
+
+Pooling all rolls would fit the honest majority and blind the decoder. So the floor is a mixture: an unknown
+share of gamblers follow the model, and the rest roll fair dice. EM counts each gambler's expected transitions
+by the chance that this one swaps, on top of a prior at the configured model.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from dicewatch.detection.model import Model
+from dicewatch.detection.refit import GATE_OPENS
+from dicewatch.detection.rules import Rules
+from dicewatch.detection.smoothing import MOST_INFLUENCE
+from dicewatch.events.columns import Ragged
+from dicewatch.markov.arrays import Floats
+from dicewatch.markov.estimation import expected_counts, normalize_rows
+from dicewatch.offline.reading import THREADS
+from dicewatch.offline.roll_file import RollFile
+from dicewatch.offline.sequences import Visits, gather_visits
+from dicewatch.offline.wording import counted
+
+PRIOR_COUNTS = 20.0
+"""A row. Lighter than the daemon's, which also has to damp its first refits."""
+TOLERANCE = 1e-4
+"""EM ends when a step changes no log of a probability by more."""
+
+_MOST_ROUNDS = 60
+_PIECE_ROLLS = 1 << 19
+_DIGITS = 4
+
+
+class Fit(NamedTuple):
+    model: Model
+    """The configured one unless `moved`."""
+    moved: bool
+    converged: bool
+    gamblers: int
+    swappers: float
+    """Their expected number."""
+
+    def verdict(self, rolls: int) -> str:
+        floor = f"{counted(rolls, 'roll')} by {counted(self.gamblers, 'gambler')}"
+        if not self.moved:
+            return f"{floor} show no clear sign of swapping, so this is the configured model, unchanged"
+        doubt = "" if self.converged else "; the estimate had not settled when the fit stopped"
+        return f"fitted to {floor}, of whom about {self.swappers:,.0f} seem to swap{doubt}"
+
+
+class _Step(NamedTuple):
+    """What is known at one transition matrix."""
+
+    transition: Floats
+    following: Floats
+    score: float
+    """Log likelihood against an honest floor, less the prior's penalty."""
+    share: float
+
+    @property
+    def change(self) -> Floats:
+        return _logs(self.following) - _logs(self.transition)
+
+
+def fit(file: RollFile, rules: Rules) -> Fit:
+    visits = file.process("reading", lambda batches: gather_visits(batches, rules.visit_gap_ms))
+    return fit_visits(visits, rules.model, lambda: file.voice.progress("fitting"))
+
+
+def fit_visits(visits: Visits, configured: Model, on_step: Callable[[], None] = lambda: None) -> Fit:
+    with ThreadPoolExecutor(THREADS) as pool:
+        floor = _Floor(visits, configured, pool if len(visits.faces.data) > _PIECE_ROLLS else None, on_step)
+        step = floor.step(np.array(configured.transition))
+        for _ in range(_MOST_ROUNDS):
+            if converged := bool(np.abs(step.change).max() < TOLERANCE):
+                break
+            step = _leap(floor, step)
+    # Each free parameter gains an honest floor half a unit, on average.
+    free = np.count_nonzero(configured.transition) - len(configured.states) + 1
+    if step.score <= GATE_OPENS + free / 2:
+        return Fit(configured, False, True, floor.n_gamblers, 0.0)
+    rows = [_rounded(row) for row in step.following.tolist()]
+    return Fit(
+        replace(configured, transition=rows), True, converged, floor.n_gamblers, step.share * floor.n_gamblers
+    )
+
+
+def _leap(floor: "_Floor", first: _Step) -> _Step:
+    """Plain EM crawls here, so extrapolate from two of its steps (SQUAREM), and keep that if it is better."""
+    second = floor.step(first.following)
+    bend = second.change - first.change
+    length = min(float(np.linalg.norm(first.change) / max(np.linalg.norm(bend), 1e-300)), 100.0)
+    if length <= 1 or np.abs(second.change).max() < TOLERANCE:
+        return second
+    logs = _logs(first.transition) + (2 * length * first.change + length**2 * bend).clip(-2, 2)
+    third = floor.step(normalize_rows(np.exp(logs) * (first.transition > 0)))
+    return floor.step((third if third.score >= second.score else second).following)
+
+
+class _Floor:
+    def __init__(
+        self, visits: Visits, configured: Model, pool: Executor | None, on_step: Callable[[], None]
+    ) -> None:
+        self._configured, self._owners, self._on_step = configured, visits.owners, on_step
+        self._map = pool.map if pool else map
+        faces = visits.faces
+        cuts = np.unique(faces.offsets.searchsorted(np.arange(0, len(faces.data), _PIECE_ROLLS)))
+        self._pieces = [faces.slice(a, b) for a, b in pairwise([*cuts.tolist(), len(faces)]) if a < b]
+        self._prior = PRIOR_COUNTS * np.array(configured.transition)
+        # Against fair dice, so that a visit's likelihood comes out as the ratio.
+        self._ratios = np.array(configured.emission) / configured.emission[0]
+        self._influence = np.minimum(MOST_INFLUENCE / np.bincount(visits.owners, faces.lengths()), 1)
+        self.n_gamblers = len(self._influence)
+
+    def step(self, transition: Floats) -> _Step:
+        def count(piece: Ragged) -> tuple[Floats, Floats]:
+            return expected_counts(
+                self._configured.start, transition, self._ratios, piece.data, piece.offsets
+            )
+
+        self._on_step()
+        by_visit, counts = map(np.concatenate, zip(*self._map(count, self._pieces), strict=True))
+        log_ratios = np.bincount(self._owners, by_visit)
+        share = _best_share(log_ratios, self._influence)
+        log_swaps = math.log(share) + log_ratios
+        log_mixed = np.logaddexp(log_swaps, math.log1p(-share))
+        weights = self._influence * np.exp(log_swaps - log_mixed)
+        following = normalize_rows(np.einsum("v,vij->ij", weights[self._owners], counts) + self._prior)
+        penalty = self._prior * (_logs(self._prior / PRIOR_COUNTS) - _logs(transition))
+        return _Step(transition, following, float((self._influence * log_mixed).sum() - penalty.sum()), share)
+
+
+def _best_share(log_ratios: Floats, influence: Floats) -> float:
+    """The likeliest share of swappers, strictly between 0 and 1. The likelihood is concave in it."""
+    excess = np.expm1(log_ratios.clip(max=100))
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        share = (low + high) / 2
+        low, high = (share, high) if (influence * excess / (1 + share * excess)).sum() > 0 else (low, share)
+    return (low + high) / 2
+
+
+def _logs(probabilities: Floats) -> Floats:
+    """A transition that the model rules out stays so, and counts as 0."""
+    return np.log(np.where(probabilities > 0, probabilities, 1))
+
+
+def _rounded(row: list[float]) -> list[float]:
+    """Short enough to read, with a sum of 1."""
+    rounded = [float(f"{entry:.{_DIGITS}g}") for entry in row]
+    largest = row.index(max(row))
+    rounded[largest] = round(1 - math.fsum(rounded) + rounded[largest], 12)
+    return rounded
