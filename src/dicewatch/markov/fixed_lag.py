@@ -34,11 +34,9 @@ the back-pointers are composed in place, each once.
 import numpy as np
 
 from dicewatch.compiling import inlined
-from dicewatch.markov.arrays import Bytes, Cursors, Floats
+from dicewatch.markov.arrays import Bytes, Cursors, Floats, Integers, index_type
 from dicewatch.markov.borrowing import borrowing
 from dicewatch.markov.viterbi import SCORE, SOURCE, best_state, viterbi_step
-
-MAX_STATES = 256
 
 # The columns of `cursors`.
 PENDING = 0  # undecided symbols
@@ -48,10 +46,10 @@ _LAST = 3  # 1 + the state last decided; 0 before the first decision
 
 
 def new_slots(n_slots: int, n_states: int, lag: int) -> tuple[Floats, Bytes, Cursors]:
-    """`scores`, `ring` and `cursors`, all empty: `(lag + 10) * n_states + 16` bytes a slot."""
+    """`scores`, `ring` and `cursors`, all empty: `(lag + 10) * n_states + 16` bytes a slot, to 256 states."""
     return (
         np.zeros((n_slots, n_states)),
-        np.zeros((n_slots, lag + 2, n_states), np.uint8),
+        np.zeros((n_slots, lag + 2, n_states), index_type(n_states)),
         np.zeros((n_slots, 4), np.int32),
     )
 
@@ -68,7 +66,7 @@ def push(
     work: Floats,
     slot: int,
     symbol: int,
-    decided: Bytes,
+    decided: Bytes | Integers,
 ) -> tuple[int, int, bool]:
     """Returns how many states it put in `decided`, how many were forced (0 or 1), and if it restarted."""
     lag = ring.shape[1] - 2
@@ -120,7 +118,13 @@ def push(
 
 @borrowing
 def flush(
-    n_states: int, scores: Floats, ring: Bytes, cursors: Cursors, work: Floats, slot: int, decided: Bytes
+    n_states: int,
+    scores: Floats,
+    ring: Bytes,
+    cursors: Cursors,
+    work: Floats,
+    slot: int,
+    decided: Bytes | Integers,
 ) -> int:
     """End the chain: decide what is left by the best survivor, and empty the slot. Returns the count."""
     size = ring.shape[1] - 1

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dicewatch.compiling import inlined
-from dicewatch.markov.arrays import Floats
+from dicewatch.markov.arrays import Floats, Indices, Integers, Width
+from dicewatch.markov.borrowing import borrowing
 
 # The rows of a workspace. States are held as floats there, so that both rows fill the same vector lanes.
 SCORE, SOURCE = 0, 1
@@ -50,3 +51,38 @@ def best_state(n_states: int, scores: Floats, row: int) -> int:
         best = state if score > top else best
         top = score if score > top else top
     return best
+
+
+@borrowing
+def best_paths(
+    width: Width,
+    log_start: Floats,
+    log_transition: Floats,
+    log_emission: Floats,
+    symbols: Indices,
+    offsets: Integers,
+    scores: Floats,
+    work: Floats,
+    pointers: Indices,
+    paths: Integers,
+    log_probabilities: Floats,
+) -> None:
+    """Decode whole sequences. `scores` is one row of scratch; `pointers` is as long as the longest."""
+    n_states = len(width)
+    for index in range(len(offsets) - 1):
+        sequence, path = symbols[offsets[index] : offsets[index + 1]], paths[offsets[index] :]
+        if len(sequence) == 0:
+            continue
+        for state in range(n_states):
+            scores[0, state] = log_start[state] + log_emission[sequence[0], state]
+        for at in range(1, len(sequence)):
+            viterbi_step(n_states, log_transition, log_emission, sequence[at], scores, 0, work)
+            for state in range(n_states):
+                scores[0, state] = work[SCORE, state]
+                pointers[at, state] = np.int32(work[SOURCE, state])
+        on_path = np.uint32(best_state(n_states, scores, 0))
+        log_probabilities[index] = scores[0, on_path]
+        for at in range(len(sequence) - 1, 0, -1):
+            path[at] = on_path
+            on_path = pointers[at, on_path]
+        path[0] = on_path
