@@ -56,7 +56,8 @@ def test_resends_match_a_plain_list_of_the_last_thousand_also_after_learning():
     found = first.fresh(events.slice(0, 5000)).tolist()
     for memory in first.memories(Ragged.of_texts(["T0", "T1", "T2", "unseen"])):
         second.learn(memory)
-    fresh, memory = first.sift(events.slice(5000, 7000))
-    second.learn(memory)
+    fresh, memories = first.sift(events.slice(5000, 7000), np.arange(2000))
+    for memory in memories:
+        second.learn(memory)
     assert found + fresh.tolist() + second.fresh(events.slice(7000, 9000)).tolist() == expected
     assert 1000 < expected.count(False) < 8000

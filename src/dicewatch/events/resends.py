@@ -11,6 +11,7 @@ from dicewatch.events.columns import NO_SEQ, Bytes, Events, Hashes, Integers, Ra
 from dicewatch.events.names import Names
 
 WINDOW = 1000
+_PIECE_EVENTS, _PIECE_TABLES = 48_000, 1000
 _COUNT, _TOP_SEQ, _TOP_TIME = range(3)
 
 
@@ -24,6 +25,10 @@ class Memory(NamedTuple):
     """Per fingerprint, its row in `tables`."""
     fingerprints: Hashes
 
+    @classmethod
+    def empty(cls) -> "Memory":
+        return cls(Ragged.of_texts([]), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.uint64))
+
 
 class ResendFilter:
     """Keeps a 64-bit fingerprint of each table's last 1,000 events that had both `seq` and `ts`."""
@@ -35,42 +40,50 @@ class ResendFilter:
 
     def fresh(self, events: Events) -> NDArray[np.bool_]:
         """Which events are not resends. Remembers those."""
-        return self.sift(events)[0]
+        return self.sift(events, np.arange(len(events)))[0]
 
-    def sift(self, events: Events) -> tuple[NDArray[np.bool_], Memory | None]:
-        """Like `fresh`, and also what was remembered just now, if anything."""
+    def sift(self, events: Events, order: Integers) -> tuple[NDArray[np.bool_], Iterator[Memory]]:
+        """Like `fresh`, taking the rows in the given order, and also what was remembered just now."""
         counted = events.seqs != NO_SEQ
         if not counted.any():
-            return np.ones(len(events), bool), None
+            return np.ones(len(events), bool), iter(())
         codes = self._codes(events.tables)
         gamblers, faces = events.gamblers, events.faces
         prints = _fingerprints(
             gamblers.data, gamblers.offsets, faces.data, faces.offsets, events.times, events.seqs
         )
-        fresh = _sift(codes, events.seqs, events.times, prints, self._rings, self._marks)
-        kept = fresh & counted
-        return fresh, self._memory(codes[kept], prints[kept])
+        fresh = _sift(order, codes, events.seqs, events.times, prints, self._rings, self._marks)
+        kept = order[(fresh & counted)[order]]
+        return fresh, self._pieces(codes[kept], prints[kept])
 
     def memories(self, tables: Ragged) -> Iterator[Memory]:
-        """All that is remembered of these tables, in pieces."""
+        """All that is remembered of these tables."""
         codes = self._tables.codes(tables, limit=0)
         codes = codes[codes >= 0]
-        for start in range(0, len(codes), 64):
-            some = codes[start : start + 64]
+        for start in range(0, len(codes), 256):
+            some = codes[start : start + 256]
             positions = self._marks[some, _COUNT, None] + np.arange(-WINDOW, 0)
             rows, columns = np.nonzero(positions >= 0)
-            yield self._memory(some[rows], self._rings[some[rows], positions[rows, columns] % WINDOW])
+            yield from self._pieces(some[rows], self._rings[some[rows], positions[rows, columns] % WINDOW])
 
     def learn(self, memory: Memory) -> None:
         codes = self._codes(memory.tables)
         _remember(codes[memory.owners], memory.fingerprints, self._rings, self._marks)
         self._marks[codes, _TOP_SEQ:] = memory.tops.reshape(-1, 2)
 
-    def _memory(self, codes: Integers, fingerprints: Hashes) -> Memory:
-        present = np.bincount(codes, minlength=len(self._tables)) > 0
+    def _pieces(self, codes: Integers, fingerprints: Hashes) -> Iterator[Memory]:
+        """Each small enough for one Kafka record."""
+        if not len(codes):
+            return
+        present = np.bincount(codes) > 0
         tables = np.flatnonzero(present)
-        tops = self._marks[tables, _TOP_SEQ:].ravel()
-        return Memory(self._tables.column().take(tables), tops, (np.cumsum(present) - 1)[codes], fingerprints)
+        if len(codes) > _PIECE_EVENTS or len(tables) > _PIECE_TABLES:
+            half = len(codes) // 2
+            yield from self._pieces(codes[:half], fingerprints[:half])
+            yield from self._pieces(codes[half:], fingerprints[half:])
+        else:
+            tops, owners = self._marks[tables, _TOP_SEQ:].ravel(), (np.cumsum(present) - 1)[codes]
+            yield Memory(self._tables.column().take(tables), tops, owners, fingerprints)
 
     def _codes(self, tables: Ragged) -> Integers:
         codes = self._tables.codes(tables)
@@ -103,10 +116,16 @@ def _fingerprints(
 
 @compiled
 def _sift(
-    codes: Integers, seqs: Integers, times: Integers, prints: Hashes, rings: Hashes, marks: Integers
+    order: Integers,
+    codes: Integers,
+    seqs: Integers,
+    times: Integers,
+    prints: Hashes,
+    rings: Hashes,
+    marks: Integers,
 ) -> NDArray[np.bool_]:
     fresh = np.ones(len(codes), np.bool_)
-    for row in range(len(codes)):
+    for row in order:
         if seqs[row] == NO_SEQ:
             continue
         table = codes[row]

@@ -1,0 +1,35 @@
+"""`dicewatch gaps`."""
+
+import argparse
+
+from dicewatch import setting_help
+from dicewatch.cli.flags import add_settings, settings_from
+
+EXAMPLES = """\
+  dicewatch gaps
+  dicewatch gaps accept 3f9c01ab27de
+  dicewatch gaps accept"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["list", "accept"], default="list")
+    parser.add_argument("ids", nargs="*", metavar="ID", help="the gaps to accept (default: all that wait)")
+    add_settings(parser, setting_help.KAFKA)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import asyncio
+
+    from dicewatch.logs import start_logging
+    from dicewatch.stream.admin import accept_gaps, list_gaps
+
+    settings = settings_from(arguments)
+    start_logging("warning", "text")
+    accepting = arguments.action == "accept"
+    gaps = asyncio.run(accept_gaps(settings, arguments.ids) if accepting else list_gaps(settings))
+    for gap in gaps:
+        state = f"accepted {gap.accepted}" if gap.accepted else "WAITING"
+        print(f"{gap.id}  found {gap.found}  {state}\n  {gap.description}.")
+    if not gaps:
+        print("No gap is waiting.")
+    return 0

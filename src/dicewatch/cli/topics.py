@@ -1,0 +1,40 @@
+"""`dicewatch topics`."""
+
+import argparse
+import json
+
+from dicewatch import setting_help
+from dicewatch.cli.flags import add_settings, settings_from
+
+EXAMPLES = """\
+  dicewatch topics
+  dicewatch topics --app-id north-floor --json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="for a program")
+    add_settings(
+        parser, setting_help.KAFKA, {name: setting_help.DAEMON[name] for name in ("shards", "routers")}
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from dicewatch.stream.topics import needed_acls, owned_topics
+
+    settings = settings_from(arguments)
+    topics, acls = owned_topics(settings), needed_acls(settings)
+    if arguments.json:
+        listing = {"topics": [topic._asdict() for topic in topics], "acls": [acl._asdict() for acl in acls]}
+        print(json.dumps(listing, indent=2))
+        return 0
+    print("Topics, with the cluster's default replication. Recovery depends on the settings marked *.")
+    for topic in topics:
+        config = " ".join(
+            f"{key}={value}{'*' * (key in topic.required)}" for key, value in topic.config.items()
+        )
+        print(f"\n  {topic.name}: {topic.purpose}\n    partitions={topic.partitions} {config}")
+    print("\nACLs. Add Create on the topic prefix if the daemon is to make the topics itself.\n")
+    width = max(len(acl.name) for acl in acls)
+    for acl in acls:
+        print(f"  {acl.resource:<16}  {acl.pattern:<8}  {acl.name:<{width}}  {', '.join(acl.operations)}")
+    return 0

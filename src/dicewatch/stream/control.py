@@ -1,0 +1,106 @@
+"""The control topic: a small table that every instance follows."""
+
+import asyncio
+import time
+from hashlib import blake2b
+from typing import Self, TypeVar
+
+from msgspec import Struct
+
+from dicewatch.errors import DicewatchError
+from dicewatch.events.messages import format_time
+from dicewatch.settings import Settings
+from dicewatch.stream.connection import client_options
+from dicewatch.stream.follow import follow_records
+from dicewatch.stream.producing import Outgoing, Producer
+from dicewatch.stream.stored import Gap, Live, dump, load
+from dicewatch.stream.wire import Broker
+
+Value = TypeVar("Value")
+
+
+def now_ms() -> int:
+    return int(time.time() * 1000)
+
+
+class GapError(Exception):
+    def __init__(self, gap: Gap) -> None:
+        super().__init__(gap.description)
+        self.gap = gap
+
+
+class Control:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._values: dict[str, bytes] = {}
+        self._decoded: dict[str, object] = {}
+        self._changed = asyncio.Event()
+        self.heard = time.monotonic()
+
+    @classmethod
+    async def read(cls, broker: Broker, settings: Settings) -> Self:
+        """As it stands. Raises DicewatchError if there is no such deployment."""
+        control, topic = cls(settings), settings.topic("control")
+        if not await broker.topics([topic]):
+            raise DicewatchError(
+                f"topic {topic} does not exist: no daemon has run with this DICEWATCH_APP_ID"
+            )
+        async for batch, caught_up in (batches := follow_records(settings, {"control": 2**62})):
+            for _, record in batch:
+                control._note(record.key, record.value)
+            if caught_up:
+                break
+        await batches.aclose()
+        return control
+
+    async def follow(self) -> None:
+        async for batch, caught_up in follow_records(self._settings, {"control": 2**62}):
+            self.heard = time.monotonic()
+            for _, record in batch:
+                self._note(record.key, record.value)
+            if caught_up:
+                self._changed.set()
+                self._changed = asyncio.Event()
+
+    def _note(self, key: bytes | None, value: bytes | None) -> None:
+        if key and value:
+            self._values[key.decode()] = value
+            self._decoded.pop(key.decode(), None)
+
+    def get(self, key: str, kind: type[Value]) -> Value | None:
+        if key in self._values and key not in self._decoded:
+            self._decoded[key] = load(self._values[key], kind)
+        value = self._decoded.get(key)
+        return value if isinstance(value, kind) else None
+
+    async def next_news(self) -> None:
+        """Returns about once a second at least, while following."""
+        await self._changed.wait()
+
+    async def live(self) -> Live:
+        """Waits until the first router has started."""
+        while (live := self.get("live", Live)) is None:
+            await self.next_news()
+        return live
+
+    def record(self, key: str, value: Struct) -> Outgoing:
+        return Outgoing(self._settings.topic("control"), 0, key.encode(), dump(value))
+
+    async def write(self, key: str, value: Struct) -> None:
+        record = self.record(key, value)
+        async with Producer(client_options(self._settings)) as producer:
+            await producer.send([record])
+        self._note(record.key, record.value)
+
+    def gaps(self) -> list[Gap]:
+        ids = [key.removeprefix("gap/") for key in self._values if key.startswith("gap/")]
+        return [gap for gap_id in ids if (gap := self.accepted(gap_id) or self.get(f"gap/{gap_id}", Gap))]
+
+    def accepted(self, gap_id: str) -> Gap | None:
+        return self.get(f"accepted/{gap_id}", Gap)
+
+    def require_accepted(self, identity: tuple[object, ...], description: str) -> None:
+        """Raises GapError unless an operator has accepted this very loss."""
+        gap_id = blake2b(repr(identity).encode(), digest_size=6).hexdigest()
+        if not self.accepted(gap_id):
+            raise GapError(Gap(gap_id, description, format_time(now_ms())))

@@ -1,0 +1,108 @@
+"""One input partition: its records become held events and rejections. No I/O."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dicewatch.events.messages import Rejected
+from dicewatch.events.reader import EventReader, Fault, array_elements
+from dicewatch.stream.merge import HeldRuns, Window, event_keys
+from dicewatch.stream.stored import Place
+from dicewatch.stream.tables import Tables
+from dicewatch.stream.wire import Cursor, Record
+
+MAX_COPIED_BYTES = 65_536
+_SLICE_BYTES = 2**19  # its objects stay in the processor's cache
+
+
+def rejection(
+    cursor: Cursor, offset: int, index: int | None, code: str, reason: str, value: bytes
+) -> Rejected:
+    copied = value[:MAX_COPIED_BYTES]
+    return Rejected(
+        topic=cursor.topic,
+        partition=cursor.partition,
+        offset=offset,
+        index=index,
+        code=code,
+        reason=reason,
+        value=copied.decode(errors="replace"),
+        value_base64=copied,
+        size=len(value),
+        truncated=len(copied) < len(value),
+    )
+
+
+class Intake:
+    def __init__(self, topic: str, partition: int, place: Place) -> None:
+        self._restored = place
+        self._restored_runs = HeldRuns.unpack(place.held)
+        self.cursor = Cursor(topic, partition, self._restored_runs.first_offset(place.read_to))
+        self.window = Window()
+
+    @property
+    def rereading(self) -> bool:
+        """Whether the window of the last run is still being filled again."""
+        return self.cursor.offset < self._restored.read_to
+
+    def place(self) -> Place:
+        if self.rereading:
+            return self._restored
+        return Place(self.cursor.offset, self.window.runs().pack())
+
+    def routed_to(self) -> int:
+        """Every event before this offset is released."""
+        return self.window.first_offset(self.cursor.offset)
+
+    def read_some(self, reader: EventReader, tables: Tables, now: int) -> tuple[int, list[Rejected], int]:
+        """Parse a slice of what is fetched. Returns the count of new events, the rejections, and a timestamp."""
+        records = self.cursor.take(_SLICE_BYTES)
+        if not records:
+            return 0, [], now
+        first = records[0].offset
+        if records[-1].offset - first == len(records) - 1:
+            offsets = np.arange(first, first + len(records))
+        else:
+            offsets = np.array([record.offset for record in records])
+        reading = reader.read(
+            [record.value for record in records], lambda: [record.timestamp for record in records]
+        )
+        events, faults = reading.events, reading.faults
+        keys = event_keys(offsets[reading.messages], reading.elements)
+
+        wanted = tables.admit(events, now)
+        reason = f"table_id: the limit of {tables.limit} tables is reached (DICEWATCH_MAX_TABLES)"
+        for row in np.flatnonzero(~wanted):
+            faults.append(
+                Fault(int(reading.messages[row]), int(reading.elements[row]), "too_many_tables", reason)
+            )
+        fault_places = np.array([(fault.message, fault.element or 0) for fault in faults], np.int64).reshape(
+            -1, 2
+        )
+        skipped = event_keys(offsets[fault_places[:, 0]], fault_places[:, 1])
+        count = int(wanted.sum()) + len(faults)
+
+        if first < self._restored.read_to:
+            unread = event_keys(np.array([self._restored.read_to]), np.zeros(1, np.int64))
+            due = self._restored_runs.contains(skipped) | (skipped >= unread)
+            faults = [fault for fault, is_due in zip(faults, due, strict=True) if is_due]
+            done = wanted & ~(self._restored_runs.contains(keys) | (keys >= unread))
+            count = int((keys[wanted] >= unread).sum()) + len(faults)
+            skipped, wanted = np.concatenate((skipped, keys[done])), wanted & ~done
+        if not wanted.all():
+            events, keys = events.take(np.flatnonzero(wanted)), keys[wanted]
+        self.window.add(events, keys, np.sort(skipped))
+        return count, list(self._rejections(records, faults)), records[0].timestamp
+
+    def _rejections(self, records: list[Record], faults: list[Fault]) -> Iterator[Rejected]:
+        split: tuple[int, list[bytes] | None] = (-1, None)
+        for message, element, code, reason in faults:
+            value = records[message].value or b""
+            if element is not None and split[0] != message:
+                split = (message, array_elements(value))
+            if element is not None and split[1] is not None:
+                yield rejection(
+                    self.cursor, records[message].offset, element, code, reason, split[1][element]
+                )
+            else:
+                yield rejection(self.cursor, records[message].offset, None, code, reason, value)

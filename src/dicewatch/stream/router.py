@@ -1,0 +1,327 @@
+"""A router: reads rolls by table, and writes them by gambler, in event-time order, into the shards' logs."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from msgspec.structs import replace
+
+from dicewatch.detection.detector import check_change
+from dicewatch.errors import DicewatchError
+from dicewatch.events.columns import Events, Ragged
+from dicewatch.events.messages import Rejected
+from dicewatch.events.order import decoding_order
+from dicewatch.events.reader import EventReader
+from dicewatch.events.resends import Memory, ResendFilter
+from dicewatch.stream import merge
+from dicewatch.stream.control import now_ms
+from dicewatch.stream.intake import Intake
+from dicewatch.stream.producing import Outgoing
+from dicewatch.stream.steering import Steering
+from dicewatch.stream.stored import (
+    Entry,
+    JournalEntry,
+    Live,
+    Place,
+    Rolls,
+    RouterCheckpoint,
+    Tick,
+    dump,
+    load,
+)
+from dicewatch.stream.tables import Tables
+from dicewatch.stream.topics import check_rolls_topic
+from dicewatch.stream.unit import POLL_SECONDS, Context, Unit
+from dicewatch.stream.wire import LogChangedError, TopicInfo
+
+_TOPIC_CHECK_SECONDS = 2
+_SILENT_PARTITION_SECONDS = 15
+_MOST_REJECTIONS = 5000  # a transaction has to stay short
+_MOST_REJECTED_BYTES = 2**23
+
+
+def shards_of(gamblers: Ragged, shards: int) -> np.ndarray:
+    """Stored state depends on this."""
+    return np.asarray(((gamblers.hashes() >> np.uint64(32)) * np.uint64(shards)) >> np.uint64(32), np.uint8)
+
+
+class Router(Unit):
+    stage = "router"
+
+    def __init__(self, context: Context, number: int) -> None:
+        super().__init__(context, number, context.settings.shards + number)
+        self.tables = Tables(self.settings.max_tables)
+        self._reader = EventReader(self.settings.dialect(context.rules.model.n_faces))
+        self._intakes: dict[int, Intake] = {}
+        self._tick_seconds = min(max(self.settings.visit_gap / 20, 0.05), 5)
+
+    def source(self) -> str:
+        return self.settings.rolls_topic
+
+    def backlog(self) -> int:
+        return sum(max(0, intake.cursor.end - intake.routed_to()) for intake in self._intakes.values())
+
+    async def work(self) -> None:
+        await self._restore()
+        self.note_restored()
+        committing: asyncio.Task[None] | None = None
+        try:
+            while not self.stopping.is_set():
+                await self._fetch()
+                rejected, sent = await self._parse()
+                if committing:
+                    await committing
+                if self._journal_is_due():
+                    await self._rewrite_journal()
+                with self.computing():
+                    committing = self._route(rejected, sent)
+                # In a backlog, read on while it commits. Live, wait, and the next commit takes all that came.
+                if committing and not self._behind():
+                    await committing
+                self.note_progress(intake.cursor for intake in self._intakes.values())
+            if committing:
+                await committing
+        finally:
+            if committing:
+                committing.cancel()
+                await asyncio.gather(committing, return_exceptions=True)
+
+    async def _restore(self) -> None:
+        stored = await self.read_checkpoint(RouterCheckpoint)
+        is_new = stored is None and await self.require_first_start("its positions and its memory of resends")
+        live = stored.live if stored else None if is_new else self.context.control.get("live", Live)
+        self._steering = Steering(self.context, live, now_ms()) if self.number == 0 else None
+        if not self._steering:  # rolls may enter a log only after the rules
+            check_change((await self.context.control.live()).rules, self.context.rules)
+
+        info = await self._rolls_topic()
+        places = stored.places if stored else {}
+        if stored and stored.rolls_topic_id != info.id:
+            self.context.control.require_accepted(
+                (self.name, stored.rolls_topic_id, info.id),
+                f"{self.source()} (DICEWATCH_ROLLS_TOPIC) is not the topic that {self.name} was reading: it was"
+                f" made again or the setting changed. Whatever {stored.rolls_topic} held past these offsets is unread:"
+                f" { {p: Intake('', p, place).cursor.offset for p, place in places.items()} }",
+            )
+            places = {}
+        self._intakes = {}
+        for partition in self._partitions(info):
+            place = places.get(partition)
+            if not (stored or is_new):
+                place = Place(
+                    max(0, await self.broker.published_offset(self.offsets_group, self.source(), partition))
+                )
+            elif place is None and stored and stored.rolls_topic_id == info.id:
+                place = Place(0)  # added since: all that it ever held is due
+            self._intakes[partition] = await self._open(partition, place, info)
+
+        self.tables, self._resends = Tables(self.settings.max_tables), ResendFilter()
+        journal = stored.journal if stored else None
+        entries = await self.read_snapshot(journal, "its memory of resends") if journal else None
+        self._journal_work = self._journal_base = 0
+        for value in entries or ():
+            memory = load(value, JournalEntry).memory()
+            self._resends.learn(memory)
+            self.tables.note(memory.tables, now_ms())
+            self._journal_work += len(value)
+        self._checkpoint = RouterCheckpoint(self.source(), info.id, {}, journal if entries else None, live)
+        self._mark: tuple[float, dict[int, int]] | None = None
+        self._ticked_at = self._checked_at = self._tidied_at = self._waiting_since = time.monotonic()
+        self._checkpoint.places = {partition: intake.place() for partition, intake in self._intakes.items()}
+        if entries is None:
+            await self._rewrite_journal()
+
+    async def _rolls_topic(self) -> TopicInfo:
+        info = (await self.broker.topics([self.source()])).get(self.source())
+        if info is None:
+            raise DicewatchError(f"topic {self.source()} (DICEWATCH_ROLLS_TOPIC) does not exist")
+        await check_rolls_topic(self.broker, self.settings)
+        return info
+
+    def _partitions(self, info: TopicInfo) -> range:
+        return range(self.number, info.partitions, self.settings.routers)
+
+    async def _open(self, partition: int, place: Place | None, info: TopicInfo) -> Intake:
+        """With no place, from the beginning."""
+        first, end = await self.broker.bounds(self.source(), partition)
+        intake = Intake(self.source(), partition, place or Place(first))
+        offset, where = intake.cursor.offset, f"{self.source()}[{partition}]"
+        if place and offset < first:
+            lost = f"offsets {offset} to {first - 1} of {where} were deleted before they were read"
+            self.context.control.require_accepted((info.id, partition, offset), lost)
+            intake.cursor.offset = first
+        elif place and place.read_to > end:
+            lost = (
+                f"{where} was read to offset {place.read_to} and now ends at {end}: the broker lost the rest"
+            )
+            self.context.control.require_accepted((info.id, partition, place.read_to, "cut"), lost)
+            intake = Intake(self.source(), partition, Place(end))
+        return intake
+
+    def _behind(self) -> bool:
+        return any(intake.cursor.behind for intake in self._intakes.values())
+
+    def _has_room(self, intake: Intake) -> bool:
+        return intake.rereading or intake.window.span() < merge.window_size(len(self._intakes))
+
+    async def _fetch(self) -> None:
+        hungry = [intake.cursor for intake in self._intakes.values() if self._has_room(intake)]
+        wait = min(POLL_SECONDS, self._tick_seconds, self.settings.refit_interval or POLL_SECONDS)
+        if not self._intakes:
+            await asyncio.sleep(wait)
+        size = min(2**22, max(2**18, 2**24 // max(1, len(self._intakes))))
+        await self.broker.poll(hungry, 0 if self._behind() else wait, size)
+        # Before anything fetched is used: the topic may have been made again while this process was paused.
+        if time.monotonic() - self._checked_at > _TOPIC_CHECK_SECONDS:
+            await self._check_topic()
+
+    async def _check_topic(self) -> None:
+        info = (await self.broker.topics([self.source()])).get(self.source())
+        if info is None or info.id != self._checkpoint.rolls_topic_id:
+            raise LogChangedError(f"{self.source()} was deleted")
+        for partition in self._partitions(info):
+            if partition not in self._intakes:
+                self._intakes[partition] = Intake(self.source(), partition, Place(0))
+        self._checked_at = time.monotonic()
+
+    async def _parse(self) -> tuple[list[Rejected], int]:
+        """Returns the rejections, and the earliest Kafka timestamp seen."""
+        rejected: list[Rejected] = []
+        rejected_bytes, sent = 0, now_ms()
+        for intake in sorted(self._intakes.values(), key=lambda intake: intake.window.span()):
+            while intake.cursor.fetched and self._has_room(intake):
+                if len(rejected) > _MOST_REJECTIONS or rejected_bytes > _MOST_REJECTED_BYTES:
+                    return rejected, sent
+                with self.computing():
+                    count, some, timestamp = intake.read_some(self._reader, self.tables, now_ms())
+                self.metrics.events.inc(count)
+                rejected += some
+                rejected_bytes += sum(len(rejection.value_base64) for rejection in some)
+                sent = min(sent, timestamp) if timestamp > 0 else sent
+                if intake.cursor.fetched:
+                    await asyncio.sleep(0)
+        return rejected, sent
+
+    def _route(self, rejected: list[Rejected], sent: int) -> asyncio.Task[None] | None:
+        """Build the next transaction and start it. All of these commit together or not at all:
+
+        1. the rejections;
+        2. new rules or a new model, ahead of the rolls that they apply to;
+        3. the rolls that the merge releases, and their fingerprints for the resend filter;
+        4. a tick, behind the rolls that it vouches for;
+        5. the checkpoint.
+        """
+        now, intakes = now_ms(), self._intakes
+        records = [
+            Outgoing.of_message(self.settings, "rejected", 0, None, rejection) for rejection in rejected
+        ]
+        if self._steering:
+            entries, others = self._steering.step(now)
+            records += [record for entry in entries for record in self._to_all_shards(entry)] + others
+        steering_only = len(records) - len(rejected)
+
+        if not any(intake.rereading for intake in intakes.values()):
+            if released := merge.release(self._backlogs(), merge.window_size(len(intakes))):
+                records += self._pack(Events.concatenate(released), now, sent)
+            records += self._tick()
+
+        places = {partition: intake.place() for partition, intake in intakes.items()}
+        if not records and places == self._checkpoint.places:
+            return None
+        live = self._steering.live if self._steering else None
+        self._checkpoint = replace(self._checkpoint, places=places, live=live)
+        offsets = {partition: intake.routed_to() for partition, intake in intakes.items()}
+        codes = Counter(rejection.code for rejection in rejected)
+        return asyncio.create_task(
+            self._commit(records, self._checkpoint, offsets, codes, len(records) > steering_only)
+        )
+
+    def _backlogs(self) -> dict[merge.Window, bool]:
+        """A partition that was not fetched, or does not answer, may have one; the latter is not waited for long."""
+        intakes = self._intakes.values()
+        fresh = max((intake.cursor.asked_at for intake in intakes), default=0) - 3 * POLL_SECONDS
+        silent = [intake for intake in intakes if intake.cursor.trouble or intake.cursor.asked_at < fresh]
+        if not (silent and any(len(intake.window) for intake in intakes)):
+            self._waiting_since = time.monotonic()
+        elif time.monotonic() - self._waiting_since > _SILENT_PARTITION_SECONDS:
+            silent = []
+        return {i.window: i.cursor.behind or not self._has_room(i) or i in silent for i in intakes}
+
+    async def _commit(
+        self,
+        records: list[Outgoing],
+        checkpoint: RouterCheckpoint,
+        offsets: dict[int, int],
+        codes: Counter[str],
+        new_ground: bool,
+    ) -> None:
+        await self.commit(records, checkpoint)
+        self.committed_offsets = offsets
+        for code, count in codes.items():
+            self.metrics.rejected.labels(code).inc(count)
+        if new_ground:
+            self.note_progress((intake.cursor for intake in self._intakes.values()), new_ground=True)
+
+    def _pack(self, events: Events, now: int, sent: int) -> Iterator[Outgoing]:
+        order = decoding_order(events)
+        fresh, memories = self._resends.sift(events, order)
+        for memory in memories:
+            value = dump(JournalEntry.of(memory))
+            self._journal_work += len(value) + 1000
+            yield self.snapshot_record(value)
+        thrown = fresh & (events.faces.lengths() > 0)
+        self.metrics.resent_events.inc(len(events) - int(fresh.sum()))
+        self.metrics.void_events.inc(int(fresh.sum()) - int(thrown.sum()))
+        order = order[thrown[order]]
+        shards = shards_of(events.gamblers, self.settings.shards)[order]
+        by_shard = order[np.argsort(shards, kind="stable")]
+        ends = np.cumsum(np.bincount(shards)).tolist()
+        for shard, (start, stop) in enumerate(pairwise([0, *ends])):
+            if stop > start:
+                for entry in Rolls.split(events.take(by_shard[start:stop]), now, sent):
+                    yield Outgoing(self.settings.topic("routed"), shard, None, dump(entry))
+
+    def _to_all_shards(self, entry: Entry) -> list[Outgoing]:
+        value = dump(entry)
+        return [
+            Outgoing(self.settings.topic("routed"), shard, None, value)
+            for shard in range(self.settings.shards)
+        ]
+
+    def _tick(self) -> list[Outgoing]:
+        """Note where the partitions end, and when; once all of that is routed, vouch for that time."""
+        cursors = [intake.cursor for intake in self._intakes.values()]
+        if self._mark is None and time.monotonic() - self._ticked_at >= self._tick_seconds:
+            asked = min((cursor.asked_at for cursor in cursors), default=time.time())
+            self._mark = (asked, {cursor.partition: cursor.end for cursor in cursors})
+        if self._mark is None or any(self._intakes[p].routed_to() < end for p, end in self._mark[1].items()):
+            return []
+        tick, self._mark, self._ticked_at = (
+            Tick(self.number, int(self._mark[0] * 1000)),
+            None,
+            time.monotonic(),
+        )
+        return self._to_all_shards(tick)
+
+    def _journal_is_due(self) -> bool:
+        if time.monotonic() - self._tidied_at > 60:
+            self._tidied_at = time.monotonic()
+            if self.tables.make_room(now_ms()):
+                old, self._resends = self._resends, ResendFilter()
+                for memory in old.memories(self.tables.names.column()):
+                    self._resends.learn(memory)
+                return True
+        return self._journal_work > 2**24 + 2 * self._journal_base
+
+    async def _rewrite_journal(self) -> None:
+        """Write all that the resend filter knows, so that the entries before can go."""
+        memories = list(self._resends.memories(self.tables.names.column())) or [Memory.empty()]
+        extent = await self.write_snapshot(dump(JournalEntry.of(memory)) for memory in memories)
+        self._checkpoint = replace(self._checkpoint, journal=replace(extent, end=None))
+        await self.commit([], self._checkpoint)
+        self._journal_work, self._journal_base = 0, 12 * sum(len(memory.owners) for memory in memories)
+        if extent.start:
+            await self.trim("snapshots", extent.start)

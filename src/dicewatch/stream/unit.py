@@ -1,0 +1,226 @@
+"""What routers and shards share: one owner at a time, one checkpoint, and beginning again after any fault.
+
+Unit n owns partition n of the state and snapshots topics, and one transactional id. Shards come first,
+then routers.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from msgspec import Struct
+
+from dicewatch.detection.rules import Rules
+from dicewatch.errors import DicewatchError
+from dicewatch.settings import Settings
+from dicewatch.stream.connection import check_connection, explain
+from dicewatch.stream.control import Control, GapError
+from dicewatch.stream.metrics import Metrics
+from dicewatch.stream.producing import Outgoing, Producer
+from dicewatch.stream.stored import Extent, Gap, Layout, dump, load
+from dicewatch.stream.topics import ensure_topics
+from dicewatch.stream.wire import Broker, Cursor, KafkaError, LogChangedError, TopicInfo
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+_RETRY_SECONDS = 1.0  # two heartbeats: time to hear that the unit has gone to another instance
+_SNAPSHOT_TRANSACTION_BYTES = 2**23  # well within a transaction's time, on a slow link too
+
+Checkpoint = TypeVar("Checkpoint")
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    options: Mapping[str, Any]
+    rules: Rules
+    layout: Layout
+    control: Control
+    metrics: Metrics
+    assignment_settled: asyncio.Event
+
+
+class Unit(ABC):
+    stage: ClassVar[str]
+    broker: Broker
+    producer: Producer
+    topics: dict[str, TopicInfo]
+
+    def __init__(self, context: Context, number: int, partition: int) -> None:
+        self.context, self.settings, self.metrics = context, context.settings, context.metrics
+        self.number, self.partition = number, partition
+        self.name = f"{self.stage}-{number}"
+        self.stopping = asyncio.Event()
+        self.restored = False
+        self.gap: Gap | None = None
+        self.trouble: str | None = None
+        self.progressed = self._started = time.monotonic()
+        self.committed_offsets: dict[int, int] = {}
+        """Of the topic that it reads, for lag tools."""
+        self._failing = False
+
+    @abstractmethod
+    async def work(self) -> None:
+        """Restore, then work until `stopping`. Any error leads to a new call."""
+
+    @abstractmethod
+    def backlog(self) -> int:
+        """Offsets yet to be read."""
+
+    @abstractmethod
+    def source(self) -> str:
+        """The topic that it reads."""
+
+    @property
+    def offsets_group(self) -> str:
+        return self.settings.topic(f"{self.stage}s")
+
+    async def run(self) -> None:
+        """Returns once `stopping` is set; raises nothing else."""
+        while not self.stopping.is_set():
+            try:
+                await self.context.assignment_settled.wait()
+                self._started = time.monotonic()
+                async with Broker(self.context.options) as self.broker:
+                    self.topics = await ensure_topics(self.broker, self.settings)
+                    async with Producer(
+                        self.context.options, self.settings.topic(self.name)
+                    ) as self.producer:
+                        await self.producer.prepare(list(self.topics))
+                        await self.work()
+            except GapError as error:
+                self.restored = False
+                await self._wait_for_operator(error.gap)
+            except Exception as error:
+                self.restored = False
+                await self._note_failure(error)
+                await self._pause(_RETRY_SECONDS)
+
+    async def _pause(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), seconds)
+
+    async def _note_failure(self, error: Exception) -> None:
+        self._failing, self.trouble = True, explain(error)
+        self.metrics.restarts.labels(self.stage).inc()
+        if "Unable to bootstrap" in self.trouble:
+            try:
+                await check_connection(self.settings)
+            except DicewatchError as cause:
+                self.trouble = str(cause)
+        foreseen = isinstance(error, KafkaError | LogChangedError | DicewatchError | TimeoutError)
+        details = {"unit": self.name, "cause": self.trouble}
+        log.warning("beginning again", extra=details, exc_info=None if foreseen else error)
+
+    async def _wait_for_operator(self, gap: Gap) -> None:
+        self.gap, control = gap, self.context.control
+        log.error("data is missing", extra={"unit": self.name, "gap": gap.id, "missing": gap.description})
+        published = False
+        while not (self.stopping.is_set() or control.accepted(gap.id)):
+            with contextlib.suppress(KafkaError, TimeoutError):
+                if not published:
+                    await control.write(f"gap/{gap.id}", gap)
+                    published = True
+            await self._pause(0.5)
+        self.gap, self.progressed = None, time.monotonic()
+
+    def note_progress(self, cursors: Iterable[Cursor] = (), *, new_ground: bool = False) -> None:
+        """After a fault only new ground counts, or a unit that fails at the same place for ever would look well."""
+        self._failing &= not new_ground
+        if not self._failing:
+            self.trouble = next((cursor.trouble for cursor in cursors if cursor.trouble), None)
+            if not self.trouble:
+                self.progressed = time.monotonic()
+
+    def note_restored(self) -> None:
+        self.restored, seconds = True, time.monotonic() - self._started
+        self.metrics.restore_seconds.labels(self.stage).observe(seconds)
+        log.info("restored", extra={"unit": self.name, "seconds": round(seconds, 3)})
+
+    def topic_id(self, name: str) -> str:
+        return self.topics[self.settings.topic(name)].id
+
+    async def read_checkpoint(self, kind: type[Checkpoint]) -> Checkpoint | None:
+        """The last owner is fenced by now, so the last committed record is final."""
+        topic = self.settings.topic("state")
+        first, end = await self.broker.bounds(topic, self.partition)
+        start, reach = end, 16
+        while start > first:
+            start, reach = max(first, end - reach), reach * 16
+            if records := await self.broker.read(topic, self.partition, start, end):
+                return load(records[-1].value, kind)
+        return None
+
+    async def require_first_start(self, lost: str) -> bool:
+        """With no checkpoint: true on a new deployment, false once the loss is accepted. Raises GapError."""
+        topic = self.settings.topic("state")
+        first, _ = await self.broker.bounds(topic, self.partition)
+        if first == 0 and self.topic_id("state") == self.context.layout.state_topic_id:
+            return True
+        self.context.control.require_accepted(
+            (self.name, self.topic_id("state"), first),
+            f"{topic}[{self.partition}] has lost the checkpoint of {self.name}, and with it {lost}. It would go on"
+            f" from the offsets of group {self.offsets_group}, and may repeat the few seconds before the loss",
+        )
+        return False
+
+    async def read_snapshot(self, extent: Extent, lost: str) -> list[bytes] | None:
+        """None if it is gone and that is accepted. Raises GapError."""
+        topic = self.settings.topic("snapshots")
+        first, end = await self.broker.bounds(topic, self.partition)
+        stop = end if extent.end is None else extent.end
+        if extent.topic_id == self.topic_id("snapshots") and first <= extent.start < stop <= end:
+            values = []
+            for start in range(extent.start, stop, 4096):
+                records = await self.broker.read(topic, self.partition, start, min(start + 4096, stop))
+                values += [record.value or b"" for record in records]
+                self.note_progress()
+            return values
+        self.context.control.require_accepted(
+            (self.name, extent.topic_id, extent.start),
+            f"{topic}[{self.partition}] has lost the snapshot of {self.name} at offset {extent.start}, and with it {lost}",
+        )
+        return None
+
+    def snapshot_record(self, value: bytes) -> Outgoing:
+        return Outgoing(self.settings.topic("snapshots"), self.partition, None, value)
+
+    async def write_snapshot(self, chunks: Iterable[bytes]) -> Extent:
+        """In several transactions. It counts only once a checkpoint names it."""
+        offsets: list[int] = []
+        group: list[Outgoing] = []
+        for chunk in chunks:
+            if sum(len(record.value) for record in group) >= _SNAPSHOT_TRANSACTION_BYTES:
+                offsets, group = offsets + await self.producer.commit(group), []
+                self.note_progress()
+            group.append(self.snapshot_record(chunk))
+            await asyncio.sleep(0)
+        offsets += await self.producer.commit(group)
+        return Extent(self.topic_id("snapshots"), offsets[0], offsets[-1] + 1)
+
+    async def commit(self, records: Sequence[Outgoing], checkpoint: Struct) -> None:
+        started = time.monotonic()
+        state = Outgoing(self.settings.topic("state"), self.partition, self.name.encode(), dump(checkpoint))
+        await self.producer.commit([*records, state])
+        self.metrics.commit_seconds.labels(self.stage).observe(time.monotonic() - started)
+
+    async def trim(self, name: str, before: int) -> None:
+        """Delete what the committed checkpoint no longer needs. A failure costs disk space only."""
+        try:
+            await self.broker.delete_before(self.settings.topic(name), self.partition, before)
+        except KafkaError as error:
+            log.warning("cannot trim", extra={"topic": self.settings.topic(name), "cause": explain(error)})
+
+    @contextlib.contextmanager
+    def computing(self) -> Iterator[None]:
+        """Time a stretch that does not wait."""
+        started, cpu = time.monotonic(), time.thread_time()
+        yield
+        self.metrics.cpu_seconds.labels(self.stage).inc(time.thread_time() - cpu)
+        self.metrics.batch_seconds.labels(self.stage).observe(time.monotonic() - started)

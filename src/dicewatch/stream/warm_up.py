@@ -1,0 +1,38 @@
+"""Compiles every kernel that the daemon uses. `python -m dicewatch.stream.warm_up` fills numba's cache."""
+
+from dicewatch.detection.detector import Detector
+from dicewatch.detection.rules import Rules
+from dicewatch.events.fields import Dialect
+from dicewatch.events.messages import encode
+from dicewatch.events.names import Names
+from dicewatch.events.order import decoding_order
+from dicewatch.events.reader import EventReader
+from dicewatch.events.resends import ResendFilter
+from dicewatch.stream.router import shards_of
+from dicewatch.stream.stored import Rolls
+
+
+def warm_up(rules: Rules) -> None:
+    """A compile in mid-stream would stop the heartbeats."""
+    rolls = [
+        {"table_id": n % 3, "gambler_id": n % 2 * n, "face": rules.model.n_faces, "ts": n // 2, "seq": n}
+        for n in range(600)
+    ]
+    events = EventReader(Dialect(rules.model.n_faces)).read([encode(rolls)], list).events
+    order, resends = decoding_order(events), ResendFilter()
+    for memory in resends.sift(events, order)[1]:
+        resends.learn(memory)
+    shards_of(events.gamblers, 1)
+    Names(events.gamblers)
+    detector = Detector(rules)
+    for entry in Rolls.split(events.take(order), 0, 0):
+        detector.feed(entry.events(), 1)
+    detector.portraits(0, 1)
+    detector.take_counts()
+    detector = Detector.restore(detector.snapshot())
+    detector.tick(2 + rules.visit_gap_ms)
+    detector.tick(2 + rules.visit_gap_ms + rules.evidence_ms)
+
+
+if __name__ == "__main__":
+    warm_up(Rules())

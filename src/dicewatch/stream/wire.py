@@ -1,0 +1,413 @@
+"""All that leans on aiokafka's internals: its connections, request types and record batches.
+
+Its consumer builds a `ConsumerRecord` a message, which costs more than all our own work on a roll, can
+lose records when it raises, and stops for good at a marker that compaction has emptied. So partitions are
+read here, at positions that the caller owns. The tests compare this path with the public one.
+"""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
+from typing import Any, NamedTuple, Protocol, Self
+
+import aiokafka.client
+import aiokafka.producer.sender
+from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.protocol import admin, api, commit, fetch, metadata, offset, types
+from aiokafka.record.memory_records import MemoryRecords
+
+KafkaError: type[Exception] = errors.KafkaError
+
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
+_EARLIEST, _LATEST = -2, -1
+_ABORT_KEY = b"\0\0\0\0"
+_RETRY_SECONDS = 0.2
+_TIMEOUT_MS = 8000
+_OPEN_TRANSACTION_PATIENCE = 120  # twice the time that most producers allow theirs
+
+# A transaction that follows another at once is told to wait while the markers are written: a millisecond or two.
+aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+class TopicInfo(NamedTuple):
+    id: str
+    """Differs when a topic is made again under the same name."""
+    partitions: int
+
+
+class LogChangedError(Exception):
+    """A partition is gone, or no longer holds the offset asked for."""
+
+
+@dataclass(eq=False, slots=True)
+class Cursor:
+    """A read_committed position in one partition."""
+
+    topic: str
+    partition: int
+    offset: int
+    """The first offset not yet taken."""
+    stable_end: float = math.inf
+    end: int = 0
+    asked_at: float = 0
+    """When the fetch that reported those ends was sent, on the wall clock."""
+    trouble: str | None = None
+    _blocked_since: float = math.inf
+    _batches: Iterator[list[Record]] | None = None
+
+    @property
+    def fetched(self) -> bool:
+        """Whether `take` has more to give."""
+        return self._batches is not None
+
+    @property
+    def behind(self) -> bool:
+        return self.offset < self.stable_end
+
+    def take(self, about_bytes: int) -> list[Record]:
+        """Decompress and return the next whole batches of what was fetched."""
+        records: list[Record] = []
+        for batch in self._batches or ():
+            records += batch
+            about_bytes -= len(batch) * (len(batch[0].value or b"") + 16)
+            if about_bytes <= 0:
+                return records
+        self._batches = None
+        return records
+
+    def _unpack(self, data: bytes, aborted: list[tuple[int, int]]) -> Iterator[list[Record]]:
+        aborted.sort(key=lambda transaction: -transaction[1])
+        aborting: set[int] = set()
+        batches = MemoryRecords(data)
+        while (batch := batches.next_batch()) is not None:
+            if not batch.validate_crc():
+                raise errors.CorruptRecordException(
+                    f"{self.topic}[{self.partition}] after offset {self.offset}"
+                )
+            while aborted and aborted[-1][1] < batch.next_offset:
+                aborting.add(aborted.pop()[0])
+            records: list[Record] = []
+            if batch.is_control_batch:
+                if any(marker.key == _ABORT_KEY for marker in batch):
+                    aborting.discard(batch.producer_id)
+            elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
+                records = list(batch)
+                if records and records[0].offset < self.offset:
+                    records = [record for record in records if record.offset >= self.offset]
+            self.offset = max(self.offset, batch.next_offset)
+            if records:
+                yield records
+
+
+class Broker:
+    """Connections to the cluster. A waiting `poll` holds up this object's other calls to the same node."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        # Any of aiokafka's clients could otherwise make a deleted topic again, with the wrong retention.
+        aiokafka.client.MetadataRequest = partial(metadata.MetadataRequest, allow_auto_topic_creation=False)
+        self._client = AIOKafkaClient(**options)
+        self._fetches: dict[int | None, asyncio.Task[None]] = {}
+        self._in_flight: set[Cursor] = set()
+
+    async def __aenter__(self) -> Self:
+        await self._client.bootstrap()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._fetches.values():
+            task.cancel()
+        await asyncio.gather(*self._fetches.values(), return_exceptions=True)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._client.close(), 1)
+
+    async def poll(self, cursors: Iterable[Cursor], wait: float, size: int = 2**22) -> None:
+        """Fetch up to `size` bytes for each cursor that has none; return when any node has answered.
+
+        A fault that may pass is noted in the cursor's `trouble`. Raises LogChangedError.
+        """
+        by_leader = defaultdict(list)
+        for cursor in cursors:
+            if not cursor.fetched and cursor not in self._in_flight:
+                by_leader[self._leader(cursor.topic, cursor.partition)].append(
+                    cursor
+                )
+        for leader, wanted in by_leader.items():
+            if leader not in self._fetches:
+                self._in_flight.update(wanted)
+                self._fetches[leader] = asyncio.create_task(self._fetch(leader, wanted, wait, size))
+        if self._fetches:
+            await asyncio.wait(self._fetches.values(), return_when=asyncio.FIRST_COMPLETED)
+        for leader, task in list(self._fetches.items()):
+            if task.done():
+                self._fetches.pop(leader).result()
+
+    async def _fetch(self, leader: int | None, cursors: list[Cursor], wait: float, size: int) -> None:
+        asked_at = time.time()
+        wanted = defaultdict(list)
+        for cursor in cursors:
+            wanted[cursor.topic].append((cursor.partition, cursor.offset, size))
+        request = fetch.FetchRequest(int(wait * 1000), 1, 2**30, _READ_COMMITTED, list(wanted.items()))
+        try:
+            try:
+                response = await self._send(leader, request)
+            except errors.KafkaError as error:
+                for cursor in cursors:
+                    cursor.trouble = f"cannot read {cursor.topic}: {describe(error)}"
+            else:
+                answers = {(topic, answer[0]): answer for topic, some in response.topics for answer in some}
+                for cursor in cursors:
+                    _accept(cursor, answers[cursor.topic, cursor.partition], asked_at)
+            if any(cursor.trouble for cursor in cursors) and not any(cursor.fetched for cursor in cursors):
+                self._refresh(*wanted)
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            self._in_flight.difference_update(cursors)
+
+    async def read(self, topic: str, partition: int, start: int, end: int) -> list[Record]:
+        """The committed records in [start, end). Waits for open transactions among them."""
+        cursor, records = Cursor(topic, partition, start), []
+        while cursor.offset < end:
+            await self.poll([cursor], 0.2, 2**24)
+            if cursor.trouble:
+                raise errors.KafkaError(cursor.trouble)
+            records += cursor.take(2**62)
+        return [record for record in records if record.offset < end]
+
+    async def topics(self, names: Sequence[str]) -> dict[str, TopicInfo]:
+        """Those that exist."""
+        response = await self._send(self._client.get_random_node(), _TopicsRequest(names))
+        found = {}
+        for code, name, topic_id, _, partitions, *_ in response.topics:
+            if code != errors.UnknownTopicOrPartitionError.errno:
+                _check(code, name)
+                found[name] = TopicInfo(topic_id, len(partitions))
+        known = self._client.cluster.partitions_for_topic
+        if any(len(known(name) or ()) != info.partitions for name, info in found.items()):
+            await self._refresh(*found)
+        return found
+
+    async def bounds(self, topic: str, partition: int) -> tuple[int, int]:
+        """The first offset, and the end with open transactions included."""
+        found = []
+        for which in (_EARLIEST, _LATEST):
+            request = offset.OffsetRequest(-1, _READ_UNCOMMITTED, [(topic, [(partition, which)])])
+            found.append((await self._ask_leader(topic, partition, request, code_at=1))[-1])
+        return found[0], found[1]
+
+    async def delete_before(self, topic: str, partition: int, before: int) -> None:
+        request = admin.DeleteRecordsRequest([(topic, [(partition, before)])], _TIMEOUT_MS)
+        await self._ask_leader(topic, partition, request, code_at=2)
+
+    async def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+        """With the cluster's default replication."""
+        request = admin.CreateTopicsRequest(
+            [(name, partitions, -1, [], list(config.items()))], _TIMEOUT_MS, False
+        )
+        controller = self._client.cluster.controller
+        node = controller.nodeId if controller else self._client.get_random_node()
+        ((_, code, message, *_),) = (await self._send(node, request)).topic_errors
+        if code != errors.TopicAlreadyExistsError.errno:
+            _check(code, message or name)
+
+    async def config(self, topic: str) -> dict[str, str]:
+        """Empty if the broker does not tell."""
+        try:
+            request = admin.DescribeConfigsRequest([(2, topic, None)], False)
+            ((code, _, _, _, entries),) = (
+                await self._send(self._client.get_random_node(), request)
+            ).resources
+        except errors.IncompatibleBrokerVersion:
+            return {}
+        _check(code, topic)
+        return {entry[0]: entry[1] for entry in entries}
+
+    async def publish_offsets(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
+        node = await self._client.coordinator_lookup(0, group)
+        rows = [(partition, position, "") for partition, position in offsets.items()]
+        for _, code in (
+            await self._send(node, commit.OffsetCommitRequest(group, -1, "", -1, [(topic, rows)]))
+        ).topics[0][1]:
+            _check(code, group)
+
+    async def published_offset(self, group: str, topic: str, partition: int) -> int:
+        """-1 if there is none."""
+        node = await self._client.coordinator_lookup(0, group)
+        response = await self._send(node, commit.OffsetFetchRequest(group, [(topic, [partition])]))
+        _check(response.error_code, group)
+        ((_, position, *_, code),) = response.topics[0][1]
+        _check(code, group)
+        return int(position)
+
+    async def _ask_leader(self, topic: str, partition: int, request: Any, code_at: int) -> Any:
+        deadline = time.monotonic() + _TIMEOUT_MS / 1000
+        while True:
+            try:
+                leader = self._leader(topic, partition)
+                (answer,) = (await self._send(leader, request)).topics[0][1]
+                _check(answer[code_at], topic)
+                return answer
+            except errors.KafkaError as error:
+                # A topic that was just made, or a leader that just moved.
+                if not error.retriable or time.monotonic() > deadline:
+                    raise
+                await asyncio.gather(self._refresh(topic), asyncio.sleep(_RETRY_SECONDS / 4))
+
+    def _leader(self, topic: str, partition: int) -> int | None:
+        leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(topic, partition))
+        return leader
+
+    async def _send(self, node: int | None, request: Any) -> Any:
+        if node is None or node < 0:
+            raise errors.LeaderNotAvailableError
+        return await self._client.send(node, request)
+
+    def _refresh(self, *topics: str) -> asyncio.Future[bool]:
+        for topic in topics:
+            self._client.add_topic(topic)
+        update: asyncio.Future[bool] = self._client.force_metadata_update()
+        return update
+
+
+def _accept(cursor: Cursor, answer: Sequence[Any], asked_at: float) -> None:
+    _, code, end, stable_end, _, aborted, _, data = answer
+    where = f"{cursor.topic}[{cursor.partition}]"
+    if code in (errors.OffsetOutOfRangeError.errno, errors.UnknownTopicOrPartitionError.errno):
+        raise LogChangedError(f"{where} does not hold offset {cursor.offset}")
+    if code:
+        cursor.trouble = f"cannot read {where}: {errors.for_code(code).__name__}"
+        return
+    if stable_end == end or stable_end != cursor.stable_end:
+        cursor._blocked_since = math.inf
+    else:
+        cursor._blocked_since = min(cursor._blocked_since, asked_at)
+    blocked = asked_at - cursor._blocked_since > _OPEN_TRANSACTION_PATIENCE
+    cursor.trouble = f"an open transaction blocks {where} at offset {stable_end}" if blocked else None
+    cursor.stable_end, cursor.end, cursor.asked_at = stable_end, end, asked_at
+    if data:
+        cursor._batches = cursor._unpack(data, list(aborted or ()))
+
+
+def _check(code: int, subject: str) -> None:
+    if code:
+        raise errors.for_code(code)(subject)
+
+
+def describe(error: BaseException) -> str:
+    return str(error) or type(error).__name__
+
+
+async def abandon(client: Any) -> None:
+    """Stop a producer or a consumer. Its own `stop` can wait for ever on a broker that is gone."""
+    stopping = asyncio.create_task(client.stop())
+    await asyncio.wait([stopping], timeout=1)
+    if stopping.done() and not stopping.cancelled() and not stopping.exception():
+        return
+    # Its tasks retry through the connections' owner, and end only when that raises something new.
+    connections = getattr(client, "client", None) or client._client
+
+    async def refuse(*_: object, **__: object) -> None:
+        raise asyncio.CancelledError
+
+    connections._get_conn = connections.coordinator_lookup = connections._maybe_wait_metadata = refuse
+    connections.force_metadata_update = lambda: asyncio.ensure_future(refuse())
+    if update := connections._md_update_fut:
+        update.cancel()
+    stopping.cancel()
+    leftovers = [stopping, asyncio.create_task(connections.close())]
+    if fetcher := getattr(client, "_fetcher", None):
+        leftovers.append(asyncio.create_task(fetcher.close()))
+    await asyncio.wait([asyncio.gather(*leftovers, return_exceptions=True)], timeout=0.5)
+
+
+async def connection_errors(options: Mapping[str, Any]) -> dict[str, BaseException]:
+    """Why each bootstrap server failed; empty if one answered. aiokafka's own bootstrap hides the causes."""
+    own = {
+        name: value
+        for name, value in options.items()
+        if name not in ("bootstrap_servers", "retry_backoff_ms")
+    }
+    failures: dict[str, BaseException] = {}
+    for host, port, _ in collect_hosts(options["bootstrap_servers"], randomize=False):
+        try:
+            connection = await create_conn(host, port, **own)
+            with contextlib.closing(connection):
+                await connection.send(metadata.MetadataRequest([]))
+            return {}
+        except (OSError, errors.KafkaError, ValueError) as error:
+            failures[f"{host}:{port}"] = error
+    return failures
+
+
+# aiokafka stops at Metadata version 5. Version 10 (Kafka 2.8) is the first with topic ids.
+class _TopicId:
+    @staticmethod
+    def encode(_: None) -> bytes:
+        return bytes(16)
+
+    @staticmethod
+    def decode(data: BytesIO) -> str:
+        return data.read(16).hex()
+
+
+def _flexible(**fields: Any) -> Any:
+    return types.Schema(*fields.items(), tagged_fields=())
+
+
+_TEXT, _INTEGERS = types.CompactString("utf-8"), types.CompactArray(types.Int32)
+
+
+class _TopicsResponse(api.Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 3, 10
+    SCHEMA = _flexible(
+        throttle=types.Int32,
+        brokers=types.CompactArray(_flexible(node=types.Int32, host=_TEXT, port=types.Int32, rack=_TEXT)),
+        cluster=_TEXT,
+        controller=types.Int32,
+        topics=types.CompactArray(
+            _flexible(
+                code=types.Int16, name=_TEXT, id=_TopicId, internal=types.Boolean,
+                partitions=types.CompactArray(
+                    _flexible(
+                        code=types.Int16, partition=types.Int32, leader=types.Int32, epoch=types.Int32,
+                        replicas=_INTEGERS, in_sync=_INTEGERS, offline=_INTEGERS,
+                    )
+                ),
+                operations=types.Int32,
+            )
+        ),
+        operations=types.Int32,
+    )  # fmt: skip
+
+
+class _TopicsStruct(api.RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 10, _TopicsResponse
+    SCHEMA = _flexible(
+        topics=types.CompactArray(_flexible(id=_TopicId, name=_TEXT)),
+        create=types.Boolean,
+        cluster_operations=types.Boolean,
+        topic_operations=types.Boolean,
+    )
+
+
+class _TopicsRequest(api.Request[_TopicsStruct]):  # type: ignore[misc]
+    API_KEY = 3
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+
+    def build(self, _: object) -> _TopicsStruct:
+        return _TopicsStruct([(None, name) for name in self._names], False, False, False)

@@ -1,0 +1,87 @@
+"""Rolls for tests that compare the daemon with `scan`, and the comparison."""
+
+import json
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from tests.support.daemon import wait_for
+
+OPENING = 1_798_906_800_000
+_LOADED = [0.1, 0.1, 0.1, 0.1, 0.1, 0.5]
+_CLOSING_TIME = "2029"
+_CLOSING = 1_861_920_000_000
+
+
+class Waves:
+    """Gamblers change tables between waves only, so no roll is late even when they are sent live."""
+
+    def __init__(self, gamblers=40, tables=12, swappers=0.3, seed=0):
+        self._random = np.random.default_rng(seed)
+        self._gamblers, self._tables = gamblers, tables
+        self._swaps = self._random.random(gamblers) < swappers
+        self._loaded = np.zeros(gamblers, bool)
+        self._seqs = Counter()
+        self._time = OPENING
+
+    def wave(self, rolls_each=10):
+        random, events = self._random, []
+        seats = [f"T{table}" for table in random.integers(self._tables, size=self._gamblers)]
+        for _ in range(rolls_each):
+            self._loaded ^= self._swaps & (random.random(self._gamblers) < 0.05)
+            crooked = random.choice(6, self._gamblers, p=_LOADED)
+            faces = np.where(self._loaded, crooked, random.integers(6, size=self._gamblers)) + 1
+            self._time += 20
+            for gambler, (table, face) in enumerate(zip(seats, faces.tolist(), strict=True)):
+                self._seqs[table] += 1
+                event = {"table_id": table, "gambler_id": f"g{gambler}", "face": face}
+                events.append(event | {"ts": self._time, "seq": self._seqs[table]})
+        return events
+
+    def waves(self, count, rolls_each=10):
+        return [event for _ in range(count) for event in self.wave(rolls_each)]
+
+    def closing(self):
+        """A roll each, years later, which ends every visit without waiting for the clock."""
+        return [
+            {"table_id": f"T{n % self._tables}", "gambler_id": f"g{n}", "face": 1, "ts": _CLOSING}
+            for n in range(self._gamblers)
+        ]
+
+
+def by_gambler(messages):
+    """Each gambler's messages of each type, in order."""
+    grouped = defaultdict(list)
+    for message in messages:
+        if not message["visit_start"].startswith(_CLOSING_TIME):
+            grouped[message["gambler_id"], message["type"]].append(message)
+    return dict(grouped)
+
+
+def lost_and_repeated(found, expected):
+    found, expected = (Counter(json.dumps(m, sort_keys=True) for m in side) for side in (found, expected))
+    return (expected - found).total(), (found - expected).total()
+
+
+def assert_outputs_become(deployment, expected):
+    assert {message["type"] for message in expected} == {"segment", "alert"}
+
+    def enough():
+        found = deployment.messages("segments", "alerts")
+        return len(found) >= len(expected) and found
+
+    try:
+        found = wait_for(enough, patience=90, pause=0.3)
+    except TimeoutError:
+        found = deployment.messages("segments", "alerts")
+    assert lost_and_repeated(found, expected) == (0, 0)
+    assert by_gambler(found) == by_gambler(expected)
+
+
+def unfinished(messages):
+    """The ids whose messages are not exactly open, closed or raised, updates, ended."""
+    lives = defaultdict(list)
+    for message in messages:
+        if message["status"] != "updated":
+            lives[message["id"]].append(message["status"])
+    return {id_: life for id_, life in lives.items() if life not in (["open", "closed"], ["raised", "ended"])}
