@@ -14,7 +14,7 @@ import polars as pl
 from tests.bench.timing import markdown_table, median_seconds, rounds_from_arguments
 
 SMALL, TENTH, LARGE = 1_000, 2_000_000, 20_000_000
-PEER = Path(__file__).with_name("files_peer.py")
+PEER = Path(__file__).parent / "peers" / "files.py"
 # For `fit` everybody swaps, at the configured rates: the one floor on which hmmlearn's pooled EM has our
 # answer, and the one on which it needs the fewest steps.
 SWAPPERS = {"scan": 0.02, "fit": 1.0}

@@ -1,6 +1,6 @@
 """What a data scientist would write for `scan` and `fit`: polars to read and regroup, hmmlearn to decode.
 
-python tests/bench/files_peer.py scan|fit FILE
+python tests/bench/peers/files.py scan|fit FILE
 """
 
 import sys
