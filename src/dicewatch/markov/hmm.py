@@ -181,9 +181,11 @@ class HMM:
         pointers: Indices = np.empty((sequences.longest(), n_states), index_type(n_states))
         paths = np.empty(len(sequences.values), np.int64)
         log_probabilities = np.zeros(len(sequences.offsets) - 1)
-        scratch = np.empty((1, n_states)), new_workspace(n_states)
-        results = pointers, paths, log_probabilities
-        best_paths(width_of(n_states), *self._log_tables, *sequences, *scratch, *results)
+        width, scores, work = width_of(n_states), np.empty((1, n_states)), new_workspace(n_states)
+        symbols, offsets = sequences
+        best_paths(
+            width, *self._log_tables, symbols, offsets, scores, work, pointers, paths, log_probabilities
+        )
         self._refuse_impossible(sequences, log_probabilities, name)
         return paths, log_probabilities
 
