@@ -1,0 +1,198 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.util.Map;
+import java.util.Properties;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.utils.Bytes;
+import org.apache.kafka.streams.CloseOptions;
+import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.Produced;
+import org.apache.kafka.streams.kstream.Repartitioned;
+import org.apache.kafka.streams.processor.api.ContextualProcessor;
+import org.apache.kafka.streams.processor.api.ProcessorContext;
+import org.apache.kafka.streams.processor.api.Record;
+import org.apache.kafka.streams.state.KeyValueStore;
+import org.apache.kafka.streams.state.RocksDBConfigSetter;
+import org.apache.kafka.streams.state.Stores;
+import org.rocksdb.BlockBasedTableConfig;
+import org.rocksdb.Cache;
+import org.rocksdb.CompressionType;
+import org.rocksdb.LRUCache;
+import org.rocksdb.Options;
+
+/**
+ * The job in Kafka Streams. One JVM serves many runs, so that the JIT stays warm. It reads commands:
+ * "start BOOTSTRAP APP STATE_DIR memory|rocksdb tuned|defaults THREADS" and "stop", and answers each.
+ */
+public final class StreamsPeer {
+    private static final String STORE = "visits";
+    private static final JsonFactory JSON = new JsonFactory();
+    private static final ObjectMapper MAPPER = new ObjectMapper();
+
+    public static void main(String[] arguments) throws Exception {
+        var commands = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+        KafkaStreams streams = null;
+        for (String line; (line = commands.readLine()) != null; ) {
+            String[] words = line.split("\t");
+            if (words[0].equals("start")) {
+                boolean tuned = words[5].equals("tuned");
+                streams = new KafkaStreams(
+                        topology(words[2], words[4].equals("memory"), tuned),
+                        config(words[1], words[2], words[3], tuned, words[6]));
+                streams.start();
+            } else {
+                streams.close(CloseOptions.groupMembershipOperation(
+                        CloseOptions.GroupMembershipOperation.LEAVE_GROUP));
+                streams.cleanUp();
+                streams = null;
+                System.gc();
+            }
+            System.out.println("done");
+        }
+    }
+
+    private static Properties config(String bootstrap, String app, String folder, boolean tuned, String threads) {
+        var config = new Properties();
+        config.put("bootstrap.servers", bootstrap);
+        config.put("application.id", app);
+        config.put("state.dir", folder);
+        config.put("processing.guarantee", "exactly_once_v2");
+        config.put("num.stream.threads", threads);
+        config.put("consumer.heartbeat.interval.ms", 200); // so that the threads share out the tasks soon
+        if (tuned) {
+            config.put("commit.interval.ms", Integer.getInteger("commit", 1000));
+            config.put("statestore.cache.max.bytes", 512L << 20);
+            config.put("rocksdb.config.setter", RoomyRocks.class);
+            config.put("poll.ms", 10);
+            config.put("producer.transaction.timeout.ms", 60_000);
+            config.put("producer.batch.size", 256 << 10);
+            config.put("producer.buffer.memory", 128L << 20);
+            config.put("producer.compression.type", System.getProperty("codec", "none"));
+            config.put("consumer.max.poll.records", Integer.getInteger("poll", 5000));
+            config.put("buffered.records.per.partition", 20_000);
+            config.put("consumer.max.partition.fetch.bytes", 4 << 20);
+            config.put("consumer.receive.buffer.bytes", -1);
+            config.put("consumer.fetch.max.wait.ms", 20);
+            config.put("restore.consumer.max.poll.records", 20_000);
+        }
+        return config;
+    }
+
+    private static Topology topology(String app, boolean inMemory, boolean tuned) {
+        var builder = new StreamsBuilder();
+        var supplier = inMemory ? Stores.inMemoryKeyValueStore(STORE) : Stores.persistentKeyValueStore(STORE);
+        builder.addStateStore(
+                Stores.keyValueStoreBuilder(supplier, Serdes.Bytes(), Serdes.ByteArray()).withCachingEnabled());
+        builder.stream(app + ".rolls", Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
+                .process(() -> new Parse(tuned))
+                .repartition(Repartitioned.with(Serdes.Bytes(), Serdes.ByteArray()).withName("by-gambler"))
+                .process(() -> new Decode(tuned), STORE)
+                .to(app + ".segments", Produced.with(Serdes.Bytes(), Serdes.ByteArray()));
+        return builder.build();
+    }
+
+    /** Marks end a backlog. A commit there keeps the long commit interval's idle tail out of the time. */
+    private static void commitAtMark(ProcessorContext<?, ?> context, Bytes gambler) {
+        if (gambler.get()[0] == 'm') context.commit();
+    }
+
+    /** JSON by table in; face, time and table as bytes, by gambler, out. */
+    private static final class Parse extends ContextualProcessor<byte[], byte[], Bytes, byte[]> {
+        private final boolean tuned;
+
+        Parse(boolean tuned) {
+            this.tuned = tuned;
+        }
+
+        @Override
+        public void process(Record<byte[], byte[]> record) {
+            byte[] gambler = null, table = null;
+            int face = 0;
+            long time = record.timestamp();
+            try (JsonParser json = JSON.createParser(record.value())) {
+                json.nextToken();
+                for (String field; (field = json.nextFieldName()) != null; ) {
+                    switch (field) {
+                        case "gambler_id" -> gambler = json.nextTextValue().getBytes(UTF_8);
+                        case "table_id" -> table = json.nextTextValue().getBytes(UTF_8);
+                        case "face" -> face = json.nextIntValue(0);
+                        case "ts" -> time = json.nextLongValue(time);
+                        default -> {
+                            json.nextToken();
+                            json.skipChildren();
+                        }
+                    }
+                }
+            } catch (IOException error) {
+                throw new UncheckedIOException(error);
+            }
+            var roll = ByteBuffer.allocate(9 + table.length).put((byte) (face - 1)).putLong(time).put(table);
+            Bytes key = Bytes.wrap(gambler);
+            context().forward(new Record<>(key, roll.array(), record.timestamp()));
+            if (tuned) commitAtMark(context(), key);
+        }
+    }
+
+    private static final class Decode extends ContextualProcessor<Bytes, byte[], Bytes, byte[]> {
+        private final Visit visit = new Visit();
+        private final boolean tuned;
+        private KeyValueStore<Bytes, byte[]> store;
+
+        Decode(boolean tuned) {
+            this.tuned = tuned;
+        }
+
+        @Override
+        public void init(ProcessorContext<Bytes, byte[]> context) {
+            super.init(context);
+            store = context.getStateStore(STORE);
+        }
+
+        @Override
+        public void process(Record<Bytes, byte[]> record) {
+            var roll = ByteBuffer.wrap(record.value());
+            byte[] state = store.get(record.key());
+            store.put(record.key(), visit.roll(state, roll.get(), roll.getLong(), found -> emit(record, found)));
+            if (tuned) commitAtMark(context(), record.key());
+        }
+
+        private void emit(Record<Bytes, byte[]> record, Visit.Segment segment) {
+            ObjectNode message = MAPPER.valueToTree(segment);
+            message.put("gambler_id", new String(record.key().get(), UTF_8));
+            message.putArray("table_ids").add(new String(record.value(), 9, record.value().length - 9, UTF_8));
+            context().forward(record.withValue(message.toString().getBytes(UTF_8)));
+        }
+    }
+
+    /** Room for every gambler in the memtables and the block cache. Bloom filters are on by default. */
+    public static final class RoomyRocks implements RocksDBConfigSetter {
+        private final Cache cache = new LRUCache(256L << 20);
+
+        @Override
+        public void setConfig(String store, Options options, Map<String, Object> configs) {
+            var table = (BlockBasedTableConfig) options.tableFormatConfig();
+            options.setTableFormatConfig(table.setBlockCache(cache));
+            options.setWriteBufferSize(128L << 20);
+            options.setMemtablePrefixBloomSizeRatio(0.02);
+            options.setMemtableWholeKeyFiltering(true);
+            options.setCompressionType(CompressionType.NO_COMPRESSION);
+        }
+
+        @Override
+        public void close(String store, Options options) {
+            cache.close();
+        }
+    }
+}

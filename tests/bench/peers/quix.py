@@ -1,0 +1,50 @@
+"""The job in Quix Streams: `python -m tests.bench.peers.quix BOOTSTRAP APP STATE_DIR`, one process a core."""
+
+import gc
+import os
+import sys
+
+from quixstreams import Application
+from quixstreams.state.rocksdb import RocksDBOptions
+
+from tests.bench.peers.viterbi import roll
+
+
+def main(bootstrap, name, state_dir):
+    def slim(event):
+        return event["gambler_id"], event["table_id"], event["face"], event["ts"]
+
+    def decode(event, state):
+        gambler, table, face, time = event
+        found = []
+        state.set("visit", roll(state.get("visit"), face, time, found))
+        for segment in found:
+            segment.update(gambler_id=gambler, table_ids=[table])
+        return found
+
+    app = Application(
+        broker_address=bootstrap,
+        consumer_group=name,
+        auto_offset_reset="earliest",
+        processing_guarantee="exactly-once",
+        commit_interval=float(os.environ.get("QC", 0.5)),
+        consumer_poll_timeout=0.02,
+        state_dir=state_dir,
+        rocksdb_options=RocksDBOptions(use_fsync=False),  # the changelog is what makes state durable
+        consumer_extra_config={
+            "heartbeat.interval.ms": 200,
+            "fetch.wait.max.ms": 20,
+            "fetch.queue.backoff.ms": 10,
+        },
+        producer_extra_config={"linger.ms": 50},
+        loglevel="WARNING",
+    )
+    rolls = app.dataframe(app.topic(f"{name}.rolls")).apply(slim)
+    by_gambler = rolls.group_by(lambda event: event[0], name="gambler")
+    by_gambler.apply(decode, stateful=True, expand=True).to_topic(app.topic(f"{name}.segments"))
+    gc.disable()
+    app.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
