@@ -1,0 +1,29 @@
+"""`dicewatch forward`."""
+
+import argparse
+
+from dicewatch import setting_help
+from dicewatch.cli.flags import add_settings, settings_from
+
+EXAMPLES = """\
+  dicewatch forward --alertmanager-url http://localhost:9093
+  DICEWATCH_WEBHOOK_SECRET=whsec_... dicewatch forward --webhook-url https://cases.example/dice"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--metrics-port", type=int, metavar="PORT", help="serve /metrics here, on DICEWATCH_HTTP_HOST"
+    )
+    add_settings(parser, setting_help.FORWARD, setting_help.KAFKA, setting_help.LOGGING)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import asyncio
+
+    from dicewatch.feeds.forwarder import forward_until_signalled
+    from dicewatch.logs import start_logging
+
+    settings = settings_from(arguments)
+    start_logging(settings.log_level, settings.log_format)
+    asyncio.run(forward_until_signalled(settings, arguments.metrics_port))
+    return 0

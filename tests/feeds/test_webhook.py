@@ -1,0 +1,130 @@
+import base64
+import json
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from cloudevents.core.bindings.http import HTTPMessage, from_http_event
+from confluent_kafka import OFFSET_END, TopicPartition
+from standardwebhooks import Webhook
+
+from dicewatch.errors import DicewatchError
+from dicewatch.feeds.forwarder import forward
+from dicewatch.feeds.receiver import ForwardMetrics
+from dicewatch.settings import Settings
+from tests.support.kafka import free_port
+from tests.support.programs import until
+from tests.support.samples import HOSTILE_ID, alert
+
+SECRET = "whsec_" + base64.b64encode(b"twenty-four bytes of key").decode()
+
+
+class Inbox:
+    """Gives each of `answers` once, and then `answer`."""
+
+    def __init__(self):
+        self.answers, self.answer = [], 204
+        self.attempts, self.accepted = [], []
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        self.server = TestServer(app, port=free_port())
+        self.url = f"http://127.0.0.1:{self.server.port}/hook/secret-path"
+
+    async def _handle(self, request):
+        attempt = {name.lower(): value for name, value in request.headers.items()}, await request.read()
+        self.attempts.append(attempt)
+        status = self.answers.pop(0) if self.answers else self.answer
+        if status < 300:
+            self.accepted.append(attempt)
+        return web.Response(status=status, headers={"Location": "/elsewhere"})
+
+    def revisions(self, gambler="g-1"):
+        alerts = [json.loads(body) for _, body in self.accepted]
+        return [each["revision"] for each in alerts if each["gambler_id"] == gambler]
+
+
+@pytest.fixture
+async def inbox():
+    made = Inbox()
+    yield made
+    await made.server.close()
+
+
+async def test_signed_in_order_and_retried_until_the_receiver_takes_it(feed, inbox):
+    port = free_port()
+    forwarder = feed.forward("--metrics-port", str(port), webhook_url=inbox.url, webhook_secret=SECRET)
+    await until(lambda: "waiting for the topic" in feed.log.read_text())
+    feed.create_topic()
+    await feed.publish(alert("aborted"), commit=False)
+    life = [alert(HOSTILE_ID, status, n) for n, status in enumerate(("raised", "updated", "ended"), 1)]
+    await feed.publish(b"not an alert", *life)
+    await until(lambda: "delivery failed" in feed.log.read_text())
+    inbox.answers = [302, 400, 503]
+    await inbox.server.start_server()
+    await until(lambda: len(inbox.accepted) == 3)
+
+    assert inbox.revisions(HOSTILE_ID) == [1, 2, 3]
+    for headers, body in inbox.attempts:
+        status = Webhook(SECRET).verify(body, headers)["status"]
+        assert from_http_event(HTTPMessage(headers, body)).get_type() == f"dicewatch.alert.{status}"
+    ids = [headers["webhook-id"] for headers, _ in inbox.attempts]
+    assert (len(set(ids[:4])), len(set(ids))) == (1, 3)
+    async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as response:
+        assert 'dicewatch_forward_requests_total{result="failed",target="webhook"}' in await response.text()
+    forwarder.end(patience=10)
+    assert forwarder.returncode == 0
+    assert "secret-path" not in feed.log.read_text()
+
+
+async def test_a_kill_loses_nothing_and_repeats_only_what_was_in_flight(feed, inbox):
+    feed.create_topic()
+    await inbox.server.start_server()
+    inbox.answers, inbox.answer = [200] * 5, 503
+    await feed.publish(*(alert(status="updated", revision=n) for n in range(1, 21)))
+    first = feed.forward(webhook_url=inbox.url, webhook_secret="plain text")
+    await until(lambda: len(inbox.attempts) > 5)
+    first.end()
+    await feed.publish(alert(status="ended", revision=21))
+    inbox.answer = 200
+    feed.forward(webhook_url=inbox.url, webhook_secret="plain text")
+    await until(lambda: 21 in inbox.revisions())
+    assert inbox.revisions() == list(range(1, 22))
+    assert inbox.attempts[5][0]["webhook-id"] == inbox.accepted[5][0]["webhook-id"]
+    headers, body = inbox.accepted[-1]
+    assert Webhook(b"plain text").verify(body, headers)["status"] == "ended"
+
+
+async def test_alerts_that_aged_out_unsent_are_reported(deployment, feed, inbox):
+    feed.create_topic()
+    await inbox.server.start_server()
+    inbox.answers, inbox.answer = [200], 503
+    await feed.publish(alert(), alert(status="updated", revision=2))
+    first = feed.forward(webhook_url=inbox.url, webhook_secret=SECRET)
+    await until(lambda: len(inbox.attempts) > 1)
+    first.end()
+    everything = [TopicPartition(feed.topic, n, OFFSET_END) for n in (0, 1)]
+    for deletion in deployment.admin.delete_records(everything).values():
+        deletion.result(60)
+    await feed.publish(alert(status="ended", revision=3))
+    inbox.answer = 200
+    feed.forward(webhook_url=inbox.url, webhook_secret=SECRET)
+    await until(lambda: inbox.revisions() == [1, 3])
+    assert "deleted before they were forwarded" in feed.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "--webhook-url or --alertmanager-url"),
+        ({"webhook_url": "http://127.0.0.1/hush"}, "needs DICEWATCH_WEBHOOK_SECRET"),
+        ({"webhook_url": "http://127.0.0.1/", "webhook_secret": "whsec_hush!"}, "should be base64"),
+        ({"alertmanager_url": "hush:9093"}, "DICEWATCH_ALERTMANAGER_URL"),
+        ({"alertmanager_url": "http://127.0.0.1:hush"}, "DICEWATCH_ALERTMANAGER_URL"),
+    ],
+)
+async def test_a_bad_setting_is_named_but_not_shown(settings, cause):
+    nowhere = f"127.0.0.1:{free_port()}"
+    with pytest.raises(DicewatchError, match=cause) as raised:
+        await forward(Settings(_env_file=None, bootstrap_servers=nowhere, **settings), ForwardMetrics())
+    assert "hush" not in str(raised.value)
