@@ -3,11 +3,18 @@
 import numpy as np
 
 from dicewatch.compiling import compiled
+from dicewatch.detection.model import Model
 from dicewatch.events.columns import NO_SEQ, Events, Ragged
 from dicewatch.events.messages import Alert, Segment
 
 START = 1_798_906_841_000
 FAIR = np.full(6, 1 / 6)
+THREE_STATES = Model(
+    ["fair", "sixes", "no ones"],
+    [0.9, 0.1, 0.0],
+    [[0.93, 0.04, 0.03], [0.06, 0.94, 0.0], [0.05, 0.02, 0.93]],
+    [[1 / 6] * 6, [0.1, 0.1, 0.1, 0.1, 0.1, 0.5], [0.0, 0.41, 0.13, 0.14, 0.15, 0.17]],
+)
 
 
 def die(**chances):
@@ -71,3 +78,16 @@ def alerts(findings, status=None):
 
 def segments(findings, status=None):
     return [found for found in findings if isinstance(found, Segment) and status in (None, found.status)]
+
+
+def busy_floor(seed, length, n_gamblers=4):
+    """Throws of one to three dice, half of them sixes for some; with moves, pauses, ties and late rolls."""
+    rng = np.random.default_rng(seed)
+    rows, time = [], START
+    for _ in range(length):
+        gambler = rng.integers(n_gamblers)
+        time += rng.choice([0, 900, 700_000, 40 * 86_400_000], p=[0.2, 0.789, 0.01, 0.001])
+        faces = rng.choice(6, rng.integers(1, 4), p=die(six=0.6) if gambler % 2 else FAIR)
+        table = f"T{rng.integers(9) if rng.random() < 0.2 else gambler}"
+        rows.append((f"gäst {gambler}", table, faces.tolist(), int(time - 50_000 * (rng.random() < 0.03))))
+    return Events.of_rows(rows)

@@ -15,6 +15,7 @@ from dicewatch.detection.rules import Rules
 from dicewatch.detection.store import QUICK, RISING, SLOW, SPANS, SPANS_AT, TRAIL, Record, recent_faces
 from dicewatch.detection.suspicion import summarize, suspect
 from dicewatch.events.messages import Alert, Span, format_time
+from dicewatch.markov.arrays import Floats
 
 
 class Case(Struct):
@@ -40,7 +41,7 @@ class Alerts:
         previous = int(gambler["last_alert"])
         alert_id = digest(8, gambler_id, int(visit["start"]), int(visit["fingerprint"]), roll)
         gambler["last_alert"] = int.from_bytes(alert_id, signed=True)
-        stretch = QUICK if strongest_member(self._mixture, roster.store.evidence[code])[1] else SLOW
+        stretch = QUICK if self._strongest(roster, code)[1] else SLOW
         bound = self._rules.false_alarm_rolls
         alert = Alert(
             id=alert_id.hex(),
@@ -79,6 +80,9 @@ class Alerts:
         alert = self.cases.pop(int(gambler["serial"])).alert
         return replace(alert, revision=alert.revision + 1, status="ended")
 
+    def _strongest(self, roster: Roster, code: int) -> tuple[Floats, bool]:
+        return strongest_member(self._mixture, roster.store.evidence[code], roster.store.learnt[code])
+
     def _picture(
         self, roster: Roster, code: int, stretch: int, bound: float, tables: list[str]
     ) -> dict[str, Any]:
@@ -95,7 +99,7 @@ class Alerts:
         seen = store.face_counts[seat, stretch].tolist()
         rolls = sum(seen)
         expected = [rolls * chance for chance in self._rules.model.emission[0]]
-        suspected = suspect(strongest_member(self._mixture, store.evidence[code])[0])
+        suspected = suspect(self._strongest(roster, code)[0])
         return {
             "start": min(start, *(span.start for span in spans)),
             "end": max(start, *(span.end for span in spans)),

@@ -52,7 +52,7 @@ def check_change(old: Rules, new: Rules) -> None:
 
 
 class Detector:
-    """The same calls give the same output, however rolls are batched, and across a snapshot. For one thread."""
+    """Its output is the same however rolls are batched, and across a snapshot. For one thread at a time."""
 
     def __init__(self, rules: Rules) -> None:
         self._roster = Roster(empty_store(rules, mixture_for(rules.model)), Names(), Places())
@@ -125,7 +125,7 @@ class Detector:
                 case visits.DONE:
                     return codes
                 case visits.NO_ROOM:
-                    roster.evict(self._mixture, self.rules.max_gamblers)
+                    roster.evict(self.rules.max_gamblers)
                 case visits.ALERTED_VISIT_OVER:
                     self._end(codes[row : row + 1], findings)
                 case visits.ALERT_RAISED:
@@ -203,7 +203,7 @@ class Detector:
         """Of gamblers in a visit who were heard at or after that time, strongest evidence first."""
         if heard_since > self._last_heard:
             return []
-        return strongest_portraits(self._roster, self._mixture, self._limits.threshold, heard_since, most)
+        return strongest_portraits(self._roster, self._limits.threshold, heard_since, most)
 
     def snapshot(self) -> Iterator[bytes]:
         """Chunks of at most 900,000 bytes. They are made as they are read: change nothing until the last."""

@@ -22,7 +22,7 @@ _MOST_SETS = 24  # in one family; beyond that, faces share a member
 SWAP_CHANCE = 0.05
 CONFIGURED_WEIGHT = 0.14
 # Slowest first: (weight, prior rolls a face, rolls a face at which the counts are halved).
-LEARNERS = ((0.08, 100.0, 10_000.0), (0.10, 12.0, 200.0), (0.06, 2.0, 10.0))
+LEARNERS = ((0.08, 100.0, 10_000.0), (0.10, 12.0, 200.0), (0.06, 2.0, 15.0))
 N_LEARNERS = len(LEARNERS)
 
 

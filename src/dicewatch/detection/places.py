@@ -43,7 +43,7 @@ class Places:
         return self.tables.text(self.rows.item(stamp >> PLACE_SHIFT, TABLE))
 
     def time(self, stamp: int) -> int:
-        period: int = self.rows.item(stamp >> PLACE_SHIFT, PERIOD)
+        period = int(self.rows.item(stamp >> PLACE_SHIFT, PERIOD))
         return period << PERIOD_BITS | stamp >> _TIME_SHIFT & _TIME_MASK
 
     def sweep(self, stamps: Integers, trails: NDArray[np.int32]) -> None:

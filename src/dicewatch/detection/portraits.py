@@ -4,22 +4,17 @@ import math
 
 import numpy as np
 
-from dicewatch.detection.mixture import Mixture
 from dicewatch.detection.roster import Roster
 from dicewatch.detection.store import RING_AT, VISIT, recent_faces
 from dicewatch.detection.visits import LOG_SCALE_STEP
 from dicewatch.events.floor import Portrait
 
 
-def strongest_portraits(
-    roster: Roster, mixture: Mixture, threshold: float, heard_since: int, most: int
-) -> list[Portrait]:
+def strongest_portraits(roster: Roster, threshold: float, heard_since: int, most: int) -> list[Portrait]:
     store, gamblers = roster.store, roster.gamblers
     codes = roster.by_arrival((gamblers["heard"] >= heard_since) & (gamblers["seat"] != 0))
     seats = gamblers["seat"][codes] - 1
-    evidence = (
-        np.log(np.maximum(roster.evidence(mixture, codes), 1)) + store.seats["scale"][seats] * LOG_SCALE_STEP
-    )
+    evidence = np.log(np.maximum(roster.evidence(codes), 1)) + store.seats["scale"][seats] * LOG_SCALE_STEP
     portraits = []
     for index in np.argsort(-evidence, kind="stable")[:most].tolist():
         code, seat = codes.item(index), seats.item(index)

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dicewatch.detection.evidence import statistics
-from dicewatch.detection.mixture import Mixture
 from dicewatch.detection.places import Places
 from dicewatch.detection.rows import blocks, with_room
 from dicewatch.detection.store import GAMBLER_ARRAYS, SEAT_ARRAYS, Record, Records, Store
@@ -24,6 +22,7 @@ class Roster:
         self.names = names
         self.places = places
         self.tally: Record = store.tally[0]
+        self._room = {GAMBLER_ARRAYS: 0, SEAT_ARRAYS: 0}  # rows that all of a group are known to have
 
     @property
     def gamblers(self) -> Records:
@@ -33,10 +32,10 @@ class Roster:
         """Each row's gambler, with a row made for it and a seat in reserve."""
         codes = self.names.codes(ids)
         n_gamblers = len(self.names)
-        if n_gamblers > len(self.store.gamblers):
+        if n_gamblers > self._room[GAMBLER_ARRAYS]:
             self._replace(GAMBLER_ARRAYS, lambda array: with_room(array, n_gamblers))
         n_seats = min(n_gamblers, int(self.tally["active"]) + len(codes))
-        if n_seats > len(self.store.seats):
+        if n_seats > self._room[SEAT_ARRAYS]:
             self._replace(SEAT_ARRAYS, lambda array: with_room(array, n_seats))
         return codes
 
@@ -48,22 +47,21 @@ class Roster:
         absent: NDArray[np.bool_] = (self.gamblers["seat"] == 0) & (self.gamblers["serial"] > 0)
         return absent
 
-    def evidence(self, mixture: Mixture, codes: Integers) -> Floats:
+    def evidence(self, codes: Integers) -> Floats:
         """Not a log, and as scaled."""
-        parts = statistics(mixture, self.store.evidence)
-        sums = [parts[block].sum(axis=1, dtype=np.float64) for block in blocks(codes, 4096)]
+        sums = [self.store.evidence[block].sum(axis=1, dtype=np.float64) for block in blocks(codes, 4096)]
         return np.concatenate([np.zeros(0), *sums])
 
     def forget(self, absent: Integers) -> None:
-        self.store.gamblers[absent] = 0
-        self.store.evidence[absent] = 0
+        for name in GAMBLER_ARRAYS:
+            getattr(self.store, name)[absent] = 0
         self.tally["tracked"] -= len(absent)
 
-    def evict(self, mixture: Mixture, limit: int) -> None:
+    def evict(self, limit: int) -> None:
         """Forget the absent gamblers with least evidence: a share of the limit, as each search is long."""
         absent = self.by_arrival(self.absent())
         surplus = self.tally["tracked"] - limit + 1 + limit // 64
-        self.forget(absent[np.argsort(self.evidence(mixture, absent), kind="stable")[:surplus]])
+        self.forget(absent[np.argsort(self.evidence(absent), kind="stable")[:surplus]])
 
     def tidy(self) -> None:
         """Give back memory that is no longer used. Codes, seats and places may change."""
@@ -83,21 +81,18 @@ class Roster:
 
     def reshape(self, empty: Store) -> None:
         """Take on the shapes of another lag or number of states. Nobody may be in a visit."""
-        old, n_states = self.store, len(empty.transitions)
-        transitions, evidence = old.transitions, old.evidence
-        if n_states != len(transitions):
+        self._room[SEAT_ARRAYS] = self.tally["seats"] = 0
+        self.store = self.store._replace(**{name: getattr(empty, name) for name in SEAT_ARRAYS})
+        if empty.transitions.shape != self.store.transitions.shape:
             # The configured member's parts come last. Their sum goes on in its fair state.
-            first = empty.evidence.shape[1] - n_states
-            transitions, evidence = empty.transitions, with_room(empty.evidence, len(old.evidence))
-            evidence[:, :first], evidence[:, first] = (
-                old.evidence[:, :first],
-                old.evidence[:, first:].sum(axis=1),
-            )
-        self.store = empty._replace(
-            tally=old.tally, transitions=transitions, gamblers=old.gamblers, evidence=evidence
-        )
-        self.tally["seats"] = 0
+            first, old = empty.evidence.shape[1] - len(empty.transitions), self.store.evidence
+            evidence = np.zeros((len(self.names), empty.evidence.shape[1]), np.float32)
+            evidence[:, :first] = old[: len(evidence), :first]
+            evidence[:, first] = old[: len(evidence), first:].sum(axis=1)
+            self.store = self.store._replace(transitions=empty.transitions, evidence=evidence)
+            self._room[GAMBLER_ARRAYS] = 0
 
     def _replace(self, names: tuple[str, ...], change: Callable[[NDArray[Any]], Any]) -> None:
         for name in names:  # one by one, so that only one array exists twice at a time
             self.store = self.store._replace(**{name: change(getattr(self.store, name))})
+        self._room[names] = min(len(getattr(self.store, name)) for name in names)

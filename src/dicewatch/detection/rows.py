@@ -1,5 +1,6 @@
 """Arrays that gain rows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
@@ -8,12 +9,19 @@ from numpy.typing import NDArray
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
+# From 32 MiB on, glibc always maps fresh pages. A smaller array may be cut from the heap, where its spare
+# rows are resident and it leaves a hole once outgrown.
+_SMALL_BYTES, _MAPPED_BYTES = 2**20, 2**25
+
 
 def with_room(array: Array, n_rows: int) -> Array:
     """The array, or a longer copy that ends in zeros. Those take no memory until they are written."""
     if n_rows <= len(array):
         return array
-    longer = np.zeros((max(n_rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    n_rows, row_bytes = max(n_rows, len(array) * 3 // 2), array.itemsize * math.prod(array.shape[1:])
+    if n_rows * row_bytes > _SMALL_BYTES:
+        n_rows = max(n_rows, _MAPPED_BYTES // row_bytes + 1)
+    longer = np.zeros((n_rows, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return cast(Array, longer)
 

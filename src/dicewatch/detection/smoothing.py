@@ -13,7 +13,7 @@ from dicewatch.detection.places import FACE_MASK
 from dicewatch.detection.store import RECENT, Record, Store, stamp_before
 from dicewatch.markov.borrowing import borrowing
 
-BLOCK = RECENT - 16
+_LOOK_AHEAD = 16
 _SWAPPERS = 0.02  # the share of gamblers taken to swap, before any roll is seen
 # A gambler's log odds stay between these, so that a change of habit shows.
 _LOWEST_ODDS, _HIGHEST_ODDS = -12.0, 20.0
@@ -23,12 +23,13 @@ MOST_INFLUENCE = 10_000.0  # weighted rolls of one gambler, in each 2**20 rolls 
 
 
 @borrowing
-def count_block(store: Store, decoder: Decoder, gambler: Record, seat: int, length: int) -> None:
-    """Count the oldest `length` of the visit's uncounted rolls."""
+def count_block(store: Store, decoder: Decoder, gambler: Record, seat: int) -> None:
+    """Count all but the newest few of a full block of uncounted rolls, or all that a visit's end leaves."""
     n_states = len(decoder.states)
     tally, visit, forward = store.tally[0], store.seats[seat], decoder.trellis
     uncounted = int(visit["uncounted"])
-    visit["uncounted"] -= length
+    length = uncounted - _LOOK_AHEAD if uncounted == RECENT else uncounted
+    visit["uncounted"] = uncounted - length
     tally["counted_rolls"] += length
 
     # Row t + 1 is for the block's roll t. Nothing is normalised: a block is too short to overflow.
@@ -55,7 +56,7 @@ def count_block(store: Store, decoder: Decoder, gambler: Record, seat: int, leng
     after = min(before * ratio, 1e300)
     tally["gate_gain"] += math.log(_floor_ratio(after) / _floor_ratio(before))
     gambler["swap_odds"] = min(max(math.log(max(after, 1e-300)), _LOWEST_ODDS), _HIGHEST_ODDS)
-    era = tally["all_rolls"] >> _ERA_BITS
+    era = (tally["all_rolls"] >> _ERA_BITS) & 0xFFFF
     if gambler["era"] != era:
         gambler["era"], gambler["influence"] = era, 0
     if _SWAPPERS * after > _LEAST_WEIGHT and gambler["influence"] < MOST_INFLUENCE:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from dicewatch.detection.alerts import Case
 from dicewatch.detection.chunks import damaged
+from dicewatch.detection.evidence import MOST_LEARNT
 from dicewatch.detection.model import Model, format_model, parse_model
 from dicewatch.detection.places import FACE_MASK, PERIOD, PERIOD_BITS, PLACE_SHIFT, TABLE
 from dicewatch.detection.roster import Roster
@@ -19,7 +20,7 @@ from dicewatch.events.messages import Segment
 
 _MAX_LAG = 4096
 _HUGE = 2**62
-_EARLIEST_MS, _LATEST_MS = -62_135_596_800_000, 253_402_300_799_999  # the years 1 to 9999
+_EARLIEST_MS, _LATEST_MS = -6 * 10**13, 25 * 10**13  # well within the years 1 to 9999
 
 
 def check_rules(rules: Rules, model: Model) -> None:
@@ -54,6 +55,7 @@ def check_state(roster: Roster, rules: Rules, segments: dict[int, Segment], case
     store = roster.store
     _within("evidence", store.evidence, 0, 2.0**101)
     _within("evidence", store.gamblers["ceiling"], 0, 2.0**101)
+    _within("counts", store.learnt, 0, MOST_LEARNT)
     _within("odds", store.gamblers["swap_odds"], -100, 100)
     _within("beliefs", store.beliefs, 0, 1)
     _within("counts", store.transitions, 0, _HUGE)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicewatch.compiling import inlined
-from dicewatch.detection.evidence import row_length
+from dicewatch.detection.evidence import Learnt, no_evidence
 from dicewatch.detection.mixture import Mixture, Singles
 from dicewatch.detection.rules import Rules
 from dicewatch.markov.arrays import Bytes, Cursors, Floats, Integers
@@ -39,20 +39,20 @@ GAMBLER = np.dtype(
 SEAT = np.dtype(
     [
         ("rolls", "<i8"),
-        ("stays", "<i8"),
         ("fingerprint", "<i8"),  # of the visit so far; ids derive from it
-        ("head", "<i4"),  # the ring's column for the next roll
-        ("uncounted", "<i4"),  # rolls that the refit has yet to see
-        ("segment_state", "<i4"),  # 0 if no segment is open
-        ("alert", "<i4"),  # one of the three below
-        ("mark_roll", "<i8", 2),  # by stretch: the rolls before it,
-        ("mark_stay", "<i8", 2),  # the stay that it began in,
+        ("stays", "<i4"),
+        ("head", "<i2"),  # the ring's column for the next roll
+        ("uncounted", "<i2"),  # rolls that the refit has yet to see
+        ("segment_state", "<i2"),  # 0 if no segment is open
+        ("alert", "<i2"),  # one of the three below
+        ("scale", "<i4"),  # how often the evidence has been scaled down
+        ("stretch_rolls", "<f4", 2),  # by stretch: its length so far,
+        ("mark_stay", "<i4", 2),  # the stay that it began in,
         ("mark_level", "<f4", 2),  # and its members' evidence then
         ("start", "<i8"),
         ("peak", "<f8"),  # these three are logs
         ("reported_peak", "<f4"),
         ("carried", "<f4"),
-        ("scale", "<i8"),  # how often the evidence has been scaled down
     ]
 )
 NO_ALERT, RISING, FADED = 0, 1, 2
@@ -69,12 +69,12 @@ SLOW, QUICK, VISIT, SEGMENT = range(4)
 # The columns of a seat's `stamps`: each stretch's first roll, then these.
 SEGMENT_END = 2
 SPANS_AT = 3  # first and last roll of each of the latest stays
-SPANS = 8
+SPANS = 6
 RING_AT = SPANS_AT + 2 * SPANS  # the latest rolls
 RECENT = 64
-TRAIL = 24  # the latest stays whose place is kept
+TRAIL = 20  # the latest stays whose place is kept
 
-GAMBLER_ARRAYS = ("gamblers", "evidence")
+GAMBLER_ARRAYS = ("gamblers", "evidence", "learnt")
 SEAT_ARRAYS = (
     "seats",
     "stamps",
@@ -94,6 +94,7 @@ class Store(NamedTuple):
     """Expected counts since they were last taken."""
     gamblers: Records
     evidence: Singles
+    learnt: Learnt
     seats: Records
     stamps: Integers
     trails: NDArray[np.int32]
@@ -113,7 +114,7 @@ def empty_store(rules: Rules, mixture: Mixture) -> Store:
         np.zeros(1, TALLY),
         np.zeros((n_states, n_states)),
         np.zeros(0, GAMBLER),
-        np.zeros((0, row_length(mixture)), np.float32),
+        *no_evidence(mixture, 0),
         np.zeros(0, SEAT),
         np.zeros((0, RING_AT + max(rules.lag + 1, RECENT)), np.int64),
         np.zeros((0, TRAIL), np.int32),
@@ -130,6 +131,33 @@ def stamp_before(store: Store, seat: int, age: int) -> int:
     column = store.seats[seat]["head"] - age
     stamp: int = store.stamps[seat, RING_AT + column if column >= 0 else store.stamps.shape[1] + column]
     return stamp
+
+
+@inlined
+def fetch(store: Store, codes: Integers) -> float:
+    """Read a number from each cache line that these gamblers' rolls will need, so that the misses overlap.
+
+    The sum means nothing, but must be stored, or the compiler drops the reads.
+    """
+    total = np.int64(0)
+    for code in codes:
+        total += store.gamblers[code]["seat"]
+        total += store.learnt[code, 1, 0]
+        total += store.evidence[code, -1] > 0
+        for part in range(0, store.evidence.shape[1], 16):
+            total += store.evidence[code, part] > 0
+    for code in codes:
+        seat = store.gamblers[code]["seat"] - 1
+        if seat >= 0:
+            total += store.seats[seat]["rolls"] + (store.seats[seat]["mark_stay"][QUICK] & 1)
+            total += store.stamps[seat, SPANS_AT] & store.face_counts[seat, SLOW, 0] & 1
+            total += store.face_counts[seat, VISIT, -1] & store.cursors[seat, 0]
+            total += (store.pointers[seat, 0, 0] & store.pointers[seat, -1, 0]) + (store.scores[seat, 0] < 0)
+    for code in codes:
+        seat = store.gamblers[code]["seat"] - 1
+        if seat >= 0:
+            total += store.stamps[seat, RING_AT + store.seats[seat]["head"]] & 1
+    return float(total)
 
 
 def recent_faces(store: Store, seat: int) -> Bytes:

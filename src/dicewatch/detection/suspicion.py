@@ -37,7 +37,8 @@ def summarize(
     shown, due = (sum(counts[face - 1] for face in suspected.faces) for counts in (seen, expected))
     return (
         f"Fair dice are in doubt, and {_PHRASES[suspected.kind].format(faces)} are suspected: "
-        f"{shown:,} of {sum(seen):,} rolls showed {'those faces' if others else 'it'}, against {due:,.1f} expected"
+        f"{shown:,} of {sum(seen):,} rolls showed {'those faces' if others else 'it'}, "
+        f"against {due:,.1f} expected"
         f"{', with more evidence from earlier visits' if carried else ''}; "
         f"on average, fair dice raise at most one such alert in {bound:,.0f} rolls."
     )

@@ -14,7 +14,7 @@ from dicewatch.detection.decoding import Decoder, close_segment, follow_path, no
 from dicewatch.detection.evidence import add_roll, rescale, weigh
 from dicewatch.detection.mixture import Mixture
 from dicewatch.detection.places import FACE_MASK, PLACE_SHIFT
-from dicewatch.detection.smoothing import BLOCK, count_block
+from dicewatch.detection.smoothing import count_block
 from dicewatch.detection.store import (
     FADED,
     NO_ALERT,
@@ -29,6 +29,7 @@ from dicewatch.detection.store import (
     VISIT,
     Record,
     Store,
+    fetch,
 )
 from dicewatch.markov.arrays import Bytes, Integers
 from dicewatch.markov.borrowing import borrowing
@@ -38,8 +39,10 @@ from dicewatch.markov.fixed_lag import PENDING, flush, push
 DONE, NOTES_FULL, NO_ROOM, ALERTED_VISIT_OVER, ALERT_RAISED, ALERT_GREW, ALERT_FADED = range(7)
 REFUSED = -1  # replaces the gambler's code in the batch
 
+_FETCH_AHEAD = 32
+_FIT_IN_CACHE = 500  # gamblers
 _GROWTH_TO_REPORT = 1.5  # of the log evidence
-_FALL_TO_FADE = 4.0
+_FALL_TO_FADE = 2.5
 # An alerted gambler's evidence is kept between these, above any threshold and within float32.
 _SCALE_UP_BELOW, _SCALE_DOWN_ABOVE = 2.0**62, 2.0**100
 _SCALE_STEP = 2.0**24
@@ -70,6 +73,8 @@ def take_rolls(
     """Go on from `batch.faces[die]`, of `first_row` or the next row. Returns why and where it stopped."""
     tally, n_states = store.tally[0], len(decoder.states)
     for row in range(first_row, len(batch.times)):
+        if row % _FETCH_AHEAD == 0 and tally["active"] > _FIT_IN_CACHE:
+            decoder.work[0, 0] = fetch(store, batch.gamblers[row : row + _FETCH_AHEAD])
         code, time, stop = batch.gamblers[row], batch.times[row], batch.offsets[row + 1]
         gambler = store.gamblers[code]
         while die < stop:
@@ -91,7 +96,7 @@ def take_rolls(
             gambler["last_time"] = max(gambler["last_time"], time)
             gambler["heard"] = batch.now
 
-            seat, face = gambler["seat"] - 1, np.int64(batch.faces[die])
+            seat, face = gambler["seat"] - 1, np.int64(batch.faces[die]).item()
             die += 1
             _remember(store, batch.places, seat, batch.stamps[row] | face, time)
             count, forced, _ = push(
@@ -101,12 +106,12 @@ def take_rolls(
             tally["forced"] += forced
             follow_path(store, decoder, batch.places, code, seat, count, int(store.cursors[seat, PENDING]))
             if store.seats[seat]["uncounted"] == RECENT:
-                count_block(store, decoder, gambler, seat, BLOCK)
+                count_block(store, decoder, gambler, seat)
 
             # Summing the evidence costs more than updating it, so it waits until it might matter.
-            growth = add_roll(mixture, n_states, store.evidence[code], face, decoder.work)
+            growth = add_roll(mixture, n_states, store.evidence[code], store.learnt[code], face, decoder.work)
             ceiling = (np.float64(gambler["ceiling"]) + 1) * max(growth, 1.0) * 1.0001
-            if ceiling < limits.threshold:
+            if ceiling < limits.threshold and store.seats[seat]["alert"] == NO_ALERT:
                 gambler["ceiling"] = ceiling
             else:
                 news = _judge(store, mixture, limits.threshold, code, seat, die == stop)
@@ -137,9 +142,8 @@ def _begin_visit(store: Store, mixture: Mixture, limits: Limits, code: int, time
         gambler["repeats"] += 1
         repeat = gambler["repeats"]
     elif time - gambler["latest_time"] > limits.evidence_ms:
-        gambler["last_alert"] = gambler["ceiling"] = gambler["swap_odds"] = 0
-        for part in range(len(evidence)):
-            evidence[part] = 0
+        gambler["last_alert"] = gambler["swap_odds"] = 0
+        _clear_evidence(store, code)
     gambler["last_time"] = time
 
     if tally["active"] == tally["seats"]:
@@ -167,10 +171,9 @@ def _end_visit(store: Store, decoder: Decoder, places: Integers, code: int) -> N
     )
     follow_path(store, decoder, places, code, seat, count, 0)
     close_segment(store, decoder, code, seat)
-    count_block(store, decoder, gambler, seat, np.int64(visit["uncounted"]))
+    count_block(store, decoder, gambler, seat)
     if visit["alert"] != NO_ALERT:
-        gambler["ceiling"] = 0
-        store.evidence[code, :] = 0
+        _clear_evidence(store, code)
 
     visit["rolls"] = visit["stays"] = visit["head"] = visit["alert"] = visit["scale"] = 0
     store.stamps[seat, :] = 0
@@ -184,6 +187,13 @@ def _end_visit(store: Store, decoder: Decoder, places: Integers, code: int) -> N
 
 
 @inlined
+def _clear_evidence(store: Store, code: int) -> None:
+    store.gamblers[code]["ceiling"] = 0
+    store.evidence[code, :] = 0
+    store.learnt[code, :, :] = 0
+
+
+@inlined
 def _remember(store: Store, places: Integers, seat: int, stamp: int, time: int) -> None:
     visit, stamps, face = store.seats[seat], store.stamps[seat], stamp & FACE_MASK
     span = SPANS_AT + 2 * ((visit["stays"] - 1) % SPANS)
@@ -194,8 +204,9 @@ def _remember(store: Store, places: Integers, seat: int, stamp: int, time: int) 
         visit["stays"] += 1
     stamps[span + 1] = stamp
     for stretch in range(2):
-        if visit["mark_roll"][stretch] == visit["rolls"]:
+        if visit["stretch_rolls"][stretch] == 0:
             stamps[stretch], visit["mark_stay"][stretch] = stamp, visit["stays"] - 1
+        visit["stretch_rolls"][stretch] += 1
         store.face_counts[seat, stretch, face] += 1
     store.face_counts[seat, VISIT, face] += 1
 
@@ -218,7 +229,7 @@ def _judge(store: Store, mixture: Mixture, threshold: float, code: int, seat: in
         for stretch in range(2 if ends_throw else 0):
             level = slow if stretch == SLOW else quick
             weight = mixture.lasting_weight if stretch == SLOW else 1 - mixture.lasting_weight
-            rolls = visit["rolls"] - visit["mark_roll"][stretch]
+            rolls = np.float64(visit["stretch_rolls"][stretch])
             if level < visit["mark_level"][stretch] + 0.5 * weight * rolls:
                 _mark(store, seat, stretch, level)
     else:
@@ -227,7 +238,7 @@ def _judge(store: Store, mixture: Mixture, threshold: float, code: int, seat: in
             down = total > _SCALE_DOWN_ABOVE
             factor = 1 / _SCALE_STEP if down else _SCALE_STEP
             visit["scale"] += 1 if down else -1
-            rescale(mixture, evidence, factor)
+            rescale(evidence, factor)
             total *= factor
     store.gamblers[code]["ceiling"] = total
     return news
@@ -250,6 +261,6 @@ def _follow_alert(visit: Record, evidence: float) -> int:
 def _mark(store: Store, seat: int, stretch: int, level: float) -> None:
     """Start a stretch at the next roll."""
     visit = store.seats[seat]
-    visit["mark_roll"][stretch], visit["mark_level"][stretch] = visit["rolls"], level
+    visit["stretch_rolls"][stretch], visit["mark_level"][stretch] = 0, level
     for face in range(store.face_counts.shape[2]):
         store.face_counts[seat, stretch, face] = 0
