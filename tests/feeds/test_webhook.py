@@ -95,6 +95,21 @@ async def test_a_kill_loses_nothing_and_repeats_only_what_was_in_flight(feed, in
     assert Webhook(b"plain text").verify(body, headers)["status"] == "ended"
 
 
+async def test_nothing_is_lost_when_one_of_two_forwarders_leaves(feed, inbox):
+    feed.create_topic()
+    await inbox.server.start_server()
+    inbox.answer = 503
+    gamblers = [f"g-{n}" for n in range(200)]
+    await feed.publish(*map(alert, gamblers))
+    first, _ = (feed.forward(webhook_url=inbox.url, webhook_secret=SECRET) for _ in range(2))
+    await until(lambda: feed.log.read_text().count('"forwarding"') == 2 and len(inbox.attempts) > 6)
+    inbox.answers = [200] * 50
+    await until(lambda: len(inbox.accepted) == 50)
+    first.end(patience=10)
+    inbox.answer = 200
+    await until(lambda: {json.loads(body)["gambler_id"] for _, body in inbox.accepted} == set(gamblers))
+
+
 async def test_alerts_that_aged_out_unsent_are_reported(deployment, feed, inbox):
     feed.create_topic()
     await inbox.server.start_server()

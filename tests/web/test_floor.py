@@ -109,9 +109,9 @@ def test_tables_that_need_a_look_are_listed_among_too_many_and_in_counting_order
     names = [table["table_id"] for table in overview["tables"]]
     assert (len(names), overview["total_tables"], overview["quiet_tables"]) == (MAX_LISTED, 1000, 1)
     assert names == sorted(names, key=lambda name: int(name[1:]))
-    assert [(table["quiet"], table["alerted"]) for table in overview["tables"][-2:]] == [
-        (True, False),
-        (False, True),
+    assert [(table["quiet"], table["alerted_gamblers"]) for table in overview["tables"][-2:]] == [
+        (True, []),
+        (False, ["g-1"]),
     ]
 
 

@@ -5,8 +5,10 @@ import base64
 import hmac
 import logging
 import time
+from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import CommitFailedError
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import Alert, cloud_event_headers
@@ -43,8 +45,9 @@ class Webhook:
                 if alert := read_alert(record):
                     await self._deliver(alert, record.value)
             # With nothing new too: it shows that Kafka still answers.
-            await asyncio.wait_for(consumer.commit(), PATIENCE)
-            self._receiver.progress.set_to_current_time()
+            with suppress(CommitFailedError):  # a rebalance: the next owner repeats this message
+                await asyncio.wait_for(consumer.commit(), PATIENCE)
+                self._receiver.progress.set_to_current_time()
 
     async def _deliver(self, alert: Alert, payload: bytes) -> None:
         while not await self._receiver.post(self._receiver.url, payload, self._headers(alert, payload)):

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from pathlib import PurePath
+from urllib.parse import parse_qs
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
@@ -99,10 +100,10 @@ class _Pages:
         return self.file(name) if name in self._files else failure(404, "no such file")
 
     async def sign_in(self, request: web.Request) -> web.Response:
-        token = (await request.post()).get("token")
+        token = parse_qs((await request.read()).decode(errors="replace")).get("token", [""])[0]
         # Relative, so that it also works under a proxy's path.
         response = web.Response(status=303, headers={hdrs.LOCATION: "./"})
-        if isinstance(token, str) and self._access.is_token(token):
+        if self._access.is_token(token):
             secure = request.headers.get(hdrs.X_FORWARDED_PROTO) == "https"
             response.set_cookie(COOKIE, self._access.cookie, httponly=True, samesite="Lax", secure=secure)
         else:

@@ -25,6 +25,7 @@ def evidence_sheet(alert: Alert, visit: Json) -> str:
         "",
         "Video to pull",
         *(f"  {span.start} to {span.end}  table {span.table_id}" for span in alert.spans),
+        f"  These are the latest stays. The alert covers rolls at {', '.join(alert.table_ids)}.",
         "",
         f"Faces from {alert.start} to {alert.end}",
         "  face      seen  expected",

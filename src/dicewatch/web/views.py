@@ -29,7 +29,9 @@ class Views:
         self._now = now
         self._quiet_ms = quiet_ms
         self._fair_die = fair_die
-        self._alerted_tables = {self._whereabouts(alert) for alert in floor.live_alerts.values()}
+        self._alerted_at: dict[str | None, list[str]] = {}
+        for alert in floor.live_alerts.values():
+            self._alerted_at.setdefault(self._whereabouts(alert), []).append(alert.gambler_id)
 
     def overview(self) -> Json:
         floor = self._floor
@@ -166,7 +168,7 @@ class Views:
             MAX_LISTED,
             tables,
             key=lambda table: (
-                table.latest.table_id not in self._alerted_tables,
+                table.latest.table_id not in self._alerted_at,
                 not self._is_quiet(table),
                 table.latest.table_id,
             ),
@@ -182,7 +184,7 @@ class Views:
             "heard": format_time(table.heard),
             "last_time": format_time(table.latest.last_time),
             "quiet": self._is_quiet(table),
-            "alerted": table.latest.table_id in self._alerted_tables,
+            "alerted_gamblers": self._alerted_at.get(table.latest.table_id, []),
         }
 
     def _is_quiet(self, table: Table) -> bool:

@@ -100,14 +100,15 @@ export function lineChart({ title, x, y, lines, levels = [], dots = [] }) {
 }
 
 // A bar for each face's count, and a tick where fair dice would end it.
-export function faceChart(seen, expected) {
+export function faceChart(seen, expected, suspected = []) {
   const most = Math.max(...seen, ...expected, 1);
+  const look = (face) => classes("count", suspected.includes(face) && "suspect");
   const row = (count, i) =>
     html("tr", {},
       html("th", { scope: "row" }, die(i + 1, seen.length)),
       html("td", { class: "wide" },
         svg("svg", { class: "meter tall", "aria-hidden": "true" },
-          svg("rect", { class: "count", y: 4, width: percent(count / most), height: 14, rx: 2 }),
+          svg("rect", { class: look(i + 1), y: 4, width: percent(count / most), height: 14, rx: 2 }),
           svg("line", { x1: percent(expected[i] / most), x2: percent(expected[i] / most), y1: 0, y2: 22 }))),
       html("td", { class: "figure" }, number(count)),
       html("td", { class: "figure dim" }, number(expected[i], 1)));

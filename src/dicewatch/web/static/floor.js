@@ -12,6 +12,7 @@ const NEW_FOR_MS = 30_000;
 function alertCard({ alert, table_id: table, heard, dice }) {
   const isNew = Math.abs(words.clock.now - Date.parse(alert.raised_at)) < NEW_FOR_MS;
   const gambler = html("a", { href: words.alertAddress(alert) }, words.id(alert.gambler_id));
+  const suspected = (counts) => words.number(alert.suspected.faces.reduce((sum, face) => sum + counts[face - 1], 0));
   return html("li", { class: "card" },
     parts.labelled(["Gambler", isNew && parts.alertTag("New")],
       html("h3", { class: "large" }, gambler),
@@ -22,11 +23,13 @@ function alertCard({ alert, table_id: table, heard, dice }) {
     parts.labelled("Evidence",
       html("span", {},
         html("span", { class: "large" }, words.number(alert.evidence, 1)),
-        html("span", { class: "dim" }, ` over ${words.number(alert.threshold, 1)}`)),
+        html("span", { class: "dim" }, ` threshold ${words.number(alert.threshold, 1)}`)),
       meter(alert.evidence, alert.threshold)),
-    parts.labelled("Video to pull", parts.video(alert.spans, 2)),
+    parts.labelled("Video to pull", parts.video(alert, 2)),
     html("div", { class: "foot" },
-      html("span", {}, html("span", { class: "dim" }, "Suspected: "), parts.suspicion(alert)),
+      html("span", {},
+        html("span", { class: "dim" }, "Suspected: "), parts.suspicion(alert),
+        html("span", { class: "dim" }, ` ${suspected(alert.face_counts)} seen, ${suspected(alert.expected_counts)} expected`)),
       diceStrip(dice, alert)));
 }
 
@@ -76,7 +79,7 @@ export function tablePage({ table: found }) {
   ];
   return html("div", { class: "stack" },
     html("div", { class: "panel facts" },
-      parts.labelled(["Table", table?.alerted && parts.alertTag()], html("h1", { class: "large" }, words.id(found.table_id))),
+      parts.labelled(["Table", table?.alerted_gamblers.length > 0 && parts.alertTag()], html("h1", { class: "large" }, words.id(found.table_id))),
       facts),
     parts.panel("Alerts at this table", null, found.alerts.length ? parts.alertList(found.alerts) : parts.empty("None.")),
     parts.panel("Gamblers last seen here", null,

@@ -17,7 +17,7 @@ function facts(name, visit, alert) {
     latest && fact("Table", words.tableLink(latest.table_id), `rolled ${words.ago(visit.heard)}`),
     fact("Visit began", words.time(visit.start), latest && words.counted(latest.rolls, "roll")),
     alert && fact("Alert raised", words.time(alert.raised_at), `on roll ${words.number(alert.raised_at_roll)}`),
-    alert && fact("Peak evidence", words.number(alert.evidence, 1), `threshold ${words.number(alert.threshold, 1)}`));
+    alert && fact("Evidence reported", words.number(alert.evidence, 1), `threshold ${words.number(alert.threshold, 1)}`));
 }
 
 function findings(alert) {
@@ -27,20 +27,22 @@ function findings(alert) {
     parts.panel("Suspected", parts.suspicion(alert),
       html("p", { class: "summary" }, words.visible(alert.summary)),
       html("p", { class: "buttons" }, download("txt", "Download the evidence"), download("json", "As JSON"))),
-    parts.panel("Video to pull", `${words.zoneName()}, latest first`, parts.video(alert.spans)));
+    parts.panel("Video to pull", `${words.zoneName()}, latest first`, parts.video(alert)));
 }
 
 function evidenceChart({ latest, evidence_curve: points }, alert) {
   const raised = alert ? [{ x: alert.raised_at_roll + 1, y: alert.threshold, text: "the alert was raised" }] : [];
-  const low = Math.min(points[0][0], ...raised.map((dot) => dot.x), latest.rolls - 10);
-  const x = { low: Math.max(low, 0), high: Math.max(latest.rolls, 10), label: (rolls) => words.number(rolls) };
+  // The curve is sampled, and would otherwise cut the corner at the deciding roll. A last point twice draws a lone one.
+  const curve = [...points, points.at(-1), ...raised.map((dot) => [dot.x, dot.y])].sort((a, b) => a[0] - b[0]);
+  const low = Math.min(curve[0][0], latest.rolls - 10);
+  const x = { low: Math.max(low, 0), high: Math.max(curve.at(-1)[0], 10), label: (rolls) => words.number(rolls) };
   const y = { low: 0, high: 1.15 * Math.max(latest.threshold, ...points.map((point) => point[1])), label: String };
   return [
     lineChart({
       title: "Evidence against the number of rolls",
       x: { ...x, ticks: ticks(x.low, x.high, 1) },
       y: { ...y, ticks: ticks(y.low, y.high, 1) },
-      lines: [{ points: [...points, points.at(-1)], look: "line-0" }],
+      lines: [{ points: curve, look: "line-0" }],
       levels: [{ y: latest.threshold, text: `threshold ${words.number(latest.threshold, 1)}` }],
       dots: raised,
     }),
@@ -83,7 +85,7 @@ export function gamblerPage({ gambler }) {
         visit.latest ? evidenceChart(visit, alert) : parts.empty("The console no longer holds this visit's curve.")),
       counts &&
         parts.panel("Faces", alert ? words.period(alert.start, alert.end) : "the whole visit",
-          faceChart(counts.face_counts, counts.expected_counts),
+          faceChart(counts.face_counts, counts.expected_counts, alert?.suspected.faces),
           html("p", { class: "key" }, "The tick is where fair dice would end the bar."))),
     rolls(visit, alert),
     visit.segments.length > 0 &&

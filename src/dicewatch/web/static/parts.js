@@ -32,14 +32,15 @@ export function suspicion(alert) {
   return html("span", { class: "suspicion" }, html("span", {}, kind.replace(/[_-]/g, " ")), drawn);
 }
 
-// The latest stay first.
-export function video(spans, most = Infinity) {
+// The latest stay first. An alert lists only the latest ones, and may reach further back.
+export function video(alert, most = Infinity) {
+  const spans = alert.spans.slice(-most);
   const row = (span) =>
     html("li", {}, words.tableLink(span.table_id), html("span", {}, words.period(span.start, span.end)));
-  const earlier = spans.length - most;
+  const earlier = spans.every((span) => span.start > alert.start);
   return html("ul", { class: "video" },
-    spans.slice(-most).reverse().map(row),
-    earlier > 0 && html("li", { class: "dim more" }, `and ${words.counted(earlier, "earlier stay")}`));
+    spans.toReversed().map(row),
+    earlier && html("li", { class: "dim more" }, `and earlier stays, from ${words.time(alert.start)}`));
 }
 
 export const alertList = (alerts) =>
@@ -72,14 +73,17 @@ export function clockFault(table) {
 export const rate = (table) => words.number(table.rolls_per_minute, table.rolls_per_minute < 10 ? 1 : 0);
 
 function tableTile(table) {
-  const look = classes("tile", table.alerted && "alerted", table.quiet && "quiet");
+  const alerted = table.alerted_gamblers.length > 0;
+  const look = classes("tile", alerted && "alerted", table.quiet && "quiet");
   const silence = words.duration(words.clock.now - Date.parse(table.heard));
   return html("a", { class: look, href: words.address("#/table", { id: table.table_id }) },
-    html("strong", {}, words.id(table.table_id), table.alerted && alertTag()),
+    html("strong", {}, words.id(table.table_id), alerted && alertTag()),
     table.quiet
       ? html("span", { class: "silence" }, `Quiet for ${silence}`)
       : html("span", {}, rate(table), html("span", { class: "dim" }, " rolls/min")),
-    html("small", {}, clockFault(table) ?? words.id(table.gambler_id)));
+    // Never the last thrower, who would seem to be the suspect.
+    alerted && html("small", { class: "suspects" }, words.listed(table.alerted_gamblers.map(words.id))),
+    html("small", {}, clockFault(table)));
 }
 
 export const tableTiles = (tables) => html("div", { class: "tiles" }, tables.map(tableTile));
