@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka chaos soak bench
+.PHONY: demo test lint kafka chaos soak bench installs
 
 demo: .venv/has-daemon
 	$(BIN)/dicewatch demo --open
@@ -20,12 +20,16 @@ kafka: .venv/has-daemon
 
 chaos: .venv/has-test
 	$(BIN)/python -m tests.chaos.campaign
+	$(BIN)/python -m tests.chaos.takeover
 
 soak: .venv/has-test
 	$(BIN)/python -m tests.chaos.soak
 
 bench: .venv/has-test .venv/has-bench
 	$(BIN)/python -m tests.bench
+
+installs: .venv/has-test
+	$(BIN)/python -m tests.installs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

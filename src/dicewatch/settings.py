@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    DirectoryPath,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from dicewatch.detection.model import DEFAULT_MODEL, Model, parse_model
@@ -35,8 +43,8 @@ TextList = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=200)]
 
 
-class Settings(BaseSettings):
-    """`setting_help` says what each is for."""
+class _Secrets(BaseSettings):
+    """Read first, because it says where the others may be."""
 
     model_config = SettingsConfigDict(
         env_prefix="DICEWATCH_",
@@ -47,6 +55,12 @@ class Settings(BaseSettings):
         allow_inf_nan=False,
         hide_input_in_errors=True,
     )
+
+    secrets_dir: DirectoryPath | None = None
+
+
+class Settings(_Secrets):
+    """`setting_help` says what each is for."""
 
     model: Path | None = None
     lag: int = Field(64, ge=0, le=4096)
@@ -163,12 +177,10 @@ class Settings(BaseSettings):
 
 def load_settings(**flags: Any) -> Settings:
     """Raises DicewatchError, naming the setting but never its value."""
-    named_dir = flags.get("secrets_dir") or os.environ.get("DICEWATCH_SECRETS_DIR")
-    if named_dir and not Path(named_dir).is_dir():
-        raise DicewatchError(f"DICEWATCH_SECRETS_DIR: {named_dir} is not a folder")
-    secrets_dir = named_dir or (_DEFAULT_SECRETS_DIR if os.access(_DEFAULT_SECRETS_DIR, os.R_OK) else None)
     try:
-        return Settings(_secrets_dir=secrets_dir, **flags)
+        named = _Secrets(**flags).secrets_dir
+        folder = named or (_DEFAULT_SECRETS_DIR if os.access(_DEFAULT_SECRETS_DIR, os.R_OK) else None)
+        return Settings(_secrets_dir=folder, **flags)  # type: ignore[call-arg]
     except ValidationError as error:
         first = error.errors()[0]
         setting = f"DICEWATCH_{str(first['loc'][0]).upper()}: " if first["loc"] else ""

@@ -9,8 +9,23 @@ import time
 import urllib.error
 import urllib.request
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.kafka import TiedProcess, free_port
@@ -68,6 +83,13 @@ class Daemon:
         wait_for(is_ready, "readiness")
         return self
 
+    def units(self):
+        return self.metric("dicewatch_units") if self.get("/readyz")[0] == 200 else 0
+
+    def complaint(self):
+        """Waits for the health check to fail, and returns what it says."""
+        return wait_for(lambda: (answer := self.get("/healthz"))[0] == 503 and answer[1], "ill health")
+
     def stop(self):
         """SIGTERM, which has to end it cleanly within 10 s."""
         self.process.end(patience=10)
@@ -92,7 +114,7 @@ class Deployment:
             "refit_interval": 0,
             "session_timeout": 4,
         } | settings
-        self.daemons = []
+        self.daemons, self._producers, self._show_logs = [], {}, True
 
     def __enter__(self):
         return self
@@ -100,7 +122,11 @@ class Deployment:
     def __exit__(self, *_):
         for daemon in self.daemons:
             daemon.kill()
+        for daemon in self.daemons[-6:] if self._show_logs else ():
             print(f"--- {daemon.url}\n{daemon.log()[-6000:]}")
+
+    def forget_logs(self):
+        self._show_logs = False
 
     def topic(self, name):
         return self.rolls_topic if name == "rolls" else f"{self.app_id}.{name}"
@@ -112,6 +138,33 @@ class Deployment:
 
     def delete(self, name):
         self.admin.delete_topics([self.topic(name)])[self.topic(name)].result(60)
+        self._producers.clear()
+
+    def configure(self, name, config):
+        entries = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in config.items()
+        ]
+        resource = ConfigResource("topic", self.topic(name), incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result(60)
+
+    def bounds(self, name, partition):
+        place = TopicPartition(self.topic(name), partition)
+        specs = (OffsetSpec.earliest(), OffsetSpec.latest())
+        return [self.admin.list_offsets({place: spec})[place].result(60).offset for spec in specs]
+
+    def offsets(self, group):
+        """The sum of what a lag tool would read for this group."""
+        (listing,) = self.admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(self.topic(group))]
+        ).values()
+        return sum(place.offset for place in listing.result(60).topic_partitions)
+
+    def delete_records(self, name, partition, before=OFFSET_END):
+        (deleting,) = self.admin.delete_records(
+            [TopicPartition(self.topic(name), partition, before)]
+        ).values()
+        deleting.result(60)
 
     def partitions(self, name):
         found = self.admin.list_topics(timeout=60).topics.get(self.topic(name))
@@ -129,7 +182,7 @@ class Deployment:
 
     def send(self, events, codec="none"):
         """Events, keyed by table, or (key, value) pairs. Returns when Kafka has them all."""
-        if not self.partitions("rolls"):
+        if not (self._producers or self.partitions("rolls")):
             self.create()
         failures = []
         options = {
@@ -137,7 +190,9 @@ class Deployment:
             "compression.type": codec,
             "queue.buffering.max.messages": 10**7,
         }
-        producer = Producer(self.client | options | {"delivery.report.only.error": True})
+        if codec not in self._producers:
+            self._producers[codec] = Producer(self.client | options | {"delivery.report.only.error": True})
+        producer = self._producers[codec]
         for event in events:
             key, value = event if isinstance(event, tuple) else (str(event["table_id"]), json.dumps(event))
             producer.produce(

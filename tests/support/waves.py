@@ -85,3 +85,23 @@ def unfinished(messages):
         if message["status"] != "updated":
             lives[message["id"]].append(message["status"])
     return {id_: life for id_, life in lives.items() if life not in (["open", "closed"], ["raised", "ended"])}
+
+
+class Run:
+    """A deployment, the waves sent to it so far, and the verdict."""
+
+    def __init__(self, deployment, **floor):
+        self.deployment, self.floor, self.events = deployment, Waves(**floor), []
+
+    def play(self, waves=5):
+        for _ in range(waves):
+            self.events += (wave := self.floor.wave())
+            self.deployment.send(wave)
+
+    def play_until(self, condition, what="the condition"):
+        wait_for(lambda: self.play(1) or condition(), what)
+
+    def assert_equal_to_scan(self):
+        self.play(15)
+        self.deployment.send(self.floor.closing())
+        assert_outputs_become(self.deployment, self.deployment.scan(self.events))

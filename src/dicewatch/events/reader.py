@@ -125,7 +125,7 @@ class EventReader:
         faults: list[Fault] = []
         decoded = self._decode(payloads, faults)
         if list in set(map(type, decoded)):
-            arrays = [item if type(item) is list else (item,) for item in decoded]
+            arrays: list[Sequence[_Event]] = [item if type(item) is list else (item,) for item in decoded]
             counts = np.fromiter(map(len, arrays), np.int64, len(arrays))
             for message in np.flatnonzero(counts > MAX_EVENTS).tolist():
                 faults.append(_too_many_events(message))
@@ -318,7 +318,7 @@ def _ids(values: list[Any], field: str, refuse: Refuse) -> Ragged:
 
 
 def _throw(
-    face: object, faces: list[Number] | None, void: bool, row: int, refuse: Refuse
+    face: object, faces: list[Number] | None, void: object, row: int, refuse: Refuse
 ) -> Sequence[object]:
     if void:
         return ()

@@ -19,7 +19,7 @@ from dicewatch.stream.topics import owned_topics
 ROLLS_PER_SECOND = 200
 
 # The embedded broker gives every topic four partitions.
-FIXED_SETTINGS = {
+FIXED_SETTINGS: dict[str, object] = {
     "shards": 3,
     "routers": 1,
     "fields": {},

@@ -184,7 +184,8 @@ class Unit(ABC):
             return values
         self.context.control.require_accepted(
             (self.name, extent.topic_id, extent.start),
-            f"{topic}[{self.partition}] has lost the snapshot of {self.name} at offset {extent.start}, and with it {lost}",
+            f"{topic}[{self.partition}] has lost the snapshot of {self.name} at offset {extent.start},"
+            f" and with it {lost}",
         )
         return None
 

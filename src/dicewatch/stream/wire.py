@@ -143,9 +143,7 @@ class Broker:
         by_leader = defaultdict(list)
         for cursor in cursors:
             if not cursor.fetched and cursor not in self._in_flight:
-                by_leader[self._leader(cursor.topic, cursor.partition)].append(
-                    cursor
-                )
+                by_leader[self._leader(cursor.topic, cursor.partition)].append(cursor)
         for leader, wanted in by_leader.items():
             if leader not in self._fetches:
                 self._in_flight.update(wanted)

@@ -1,0 +1,120 @@
+"""The merge and its restarts, with the fetching played by lists."""
+
+import json
+import random
+from collections import defaultdict
+from types import SimpleNamespace
+
+import pytest
+
+from dicewatch.events.columns import Events
+from dicewatch.events.fields import Dialect
+from dicewatch.events.order import decoding_order
+from dicewatch.events.reader import EventReader
+from dicewatch.stream import merge
+from dicewatch.stream.intake import Intake
+from dicewatch.stream.membership import spread
+from dicewatch.stream.stored import Place
+from dicewatch.stream.tables import FORGET_AFTER_MS, Tables
+from tests.support.waves import OPENING
+
+SIZE = 512
+YEAR = 365 * 86_400_000
+
+
+def route(logs, chance, restarts):
+    """Returns each gambler's times as routed, the places of the rejections, and the most that was ever held."""
+    reader, tables = EventReader(Dialect()), Tables(100)
+    intakes = [Intake("rolls", n, Place(0)) for n in range(len(logs))]
+    routed, rejected, most_held = defaultdict(list), [], 0
+
+    def batch(cursor, log):
+        stop = min(cursor.offset + chance.randint(1, 12), len(log))
+        offsets, cursor.offset = range(cursor.offset, stop), stop
+        yield [SimpleNamespace(offset=n, timestamp=1, value=json.dumps(log[n]).encode()) for n in offsets]
+
+    for _ in range(100_000):
+        for intake, log in zip(intakes, logs, strict=True):
+            intake.cursor.stable_end = len(log)
+            if intake.cursor.behind and (intake.rereading or intake.window.span() < SIZE):
+                intake.cursor._batches = batch(intake.cursor, log)
+                rejected += [(r.partition, r.offset, r.index) for r in intake.read_some(reader, tables, 0)[1]]
+        most_held = max(most_held, *(len(intake.window) for intake in intakes))
+        backlogs = {intake.window: intake.cursor.behind for intake in intakes}
+        if not any(intake.rereading for intake in intakes) and (released := merge.release(backlogs, SIZE)):
+            events = Events.concatenate(released)
+            for row in decoding_order(events):
+                routed[events.gamblers.text(row)].append(int(events.times[row]))
+        if [intake.routed_to() for intake in intakes] == list(map(len, logs)):
+            return routed, rejected, most_held
+        if chance.random() < restarts:
+            intakes = [Intake("rolls", n, intake.place()) for n, intake in enumerate(intakes)]
+    raise AssertionError("the merge is stuck")
+
+
+@pytest.mark.parametrize("restarts", [0, 0.02])
+@pytest.mark.parametrize("array", [1, 5])
+@pytest.mark.parametrize("shifts", [(), (YEAR,), (-YEAR,), (YEAR, -YEAR), (-3000,)], ids=str)
+def test_everybody_else_is_routed_in_order_and_once_whatever_one_clock_says(shifts, array, restarts):
+    chance = random.Random(5)
+    logs, waiting, truth, bad = [[], [], [], []], defaultdict(list), defaultdict(list), []
+    for step in range(6000):
+        table = chance.choices(range(8), [20, 8, 1, 0, 20, 8, 1, 0])[0]
+        gambler, time, partition = f"g{chance.randrange(5)}", OPENING + step, table % 4
+        if shifts and chance.random() < 0.3:
+            shift = chance.choice(shifts)
+            table, gambler, time, partition = shift, f"wrong{shift}", time + shift, 0
+        event = {
+            "table_id": table,
+            "gambler_id": gambler,
+            "face": chance.choices([1, 0], [50, 1])[0],
+            "ts": time,
+        }
+        truth[gambler] += [time] * event["face"]
+        waiting[partition, table].append(event)
+        for (partition, _), events in waiting.items() if step % array == array - 1 else ():
+            bad += [
+                (partition, len(logs[partition]), n) for n, event in enumerate(events) if not event["face"]
+            ]
+            logs[partition] += [list(events)] * bool(events)
+            events.clear()
+
+    routed, rejected, most_held = route(logs, chance, restarts)
+    assert routed == truth
+    assert sorted(rejected) == sorted(bad)
+    assert most_held < SIZE + 12 * array
+
+
+def test_equal_times_for_ever_keep_their_order_and_do_not_stall():
+    log = [{"table_id": "T", "gambler_id": f"g{n}", "face": 1, "ts": OPENING} for n in range(3000)]
+    routed, _, _ = route([log], random.Random(1), 0.01)
+    assert list(routed.items()) == [(event["gambler_id"], [OPENING]) for event in log]
+
+
+def test_tables_report_their_activity_and_the_silent_make_room():
+    tables = Tables(2)
+    events = Events.of_rows(
+        [("a", "T1", [0, 1], 5), ("b", "T2", [0], 6), ("c", "T1", [0], 7), ("d", "T3", [0], 8)]
+    )
+    assert tables.admit(events, 0).tolist() == [True, True, True, False]
+    assert [(a.table_id, a.rolls, a.last_time, a.gambler_id) for a in tables.activity()] == [
+        ("T1", 3, 7, "c"),
+        ("T2", 1, 6, "b"),
+    ]
+    tables.admit(events.slice(1, 2), 10)
+    assert not tables.make_room(FORGET_AFTER_MS - 1)
+    assert tables.make_room(FORGET_AFTER_MS)
+    assert tables.admit(events.slice(3, 4), FORGET_AFTER_MS).all()
+    assert not tables.admit(events.slice(0, 1), FORGET_AFTER_MS).any()
+
+
+def test_units_are_spread_evenly_and_stay_where_they_can():
+    kinds, owned = [range(4, 5), range(4)], {}
+    for member in "cab":
+        before, owned = owned, spread(kinds, owned | {member: []})
+        assert sorted(unit for units in owned.values() for unit in units) == list(range(5))
+        assert max(map(len, owned.values())) - min(map(len, owned.values())) <= 1
+        assert all(set(owned[old]) <= set(before[old]) for old in before)
+    assert spread(kinds, owned) == owned
+    disputed = spread(kinds, {"zombie": range(5), "heir": range(5)})
+    assert sorted(disputed["zombie"] + disputed["heir"]) == list(range(5))
