@@ -16,7 +16,7 @@ from dicewatch.offline.arrow import Column, Mask, Reasons
 from dicewatch.offline.batch import NO_TABLE, BadRow, Batch, Spelling
 from dicewatch.offline.times import NO_TIME
 
-_BETWEEN_DICE = re.compile(r"\s*[,;|/+-]\s*|\s+")
+_BETWEEN_DICE = re.compile(r"\s*[,;|+-]\s*|\s+")
 _EXPONENT = re.compile(r"[0-9]\.?[0-9]*[eE]\+?[0-9]{1,2}")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "", "none", "null"), False
@@ -141,15 +141,12 @@ def _read_throw(value: Any, n_faces: int) -> bytes:
     if not isinstance(value, str):
         return b"" if value is None else bytes([read_face(_number(value), n_faces)])
     text = value.strip("[]() ")
-    dice = [text] if _EXPONENT.fullmatch(text) else _BETWEEN_DICE.split(text) if text else []
+    dice = _BETWEEN_DICE.split(text) if text else []
+    if _EXPONENT.fullmatch(text) or "" in dice:
+        dice = [text]
     if len(dice) > MAX_DICE:
         raise FieldError(f"has over {MAX_DICE} dice")
-    try:
-        return bytes(read_face(_number(die), n_faces) for die in dice)
-    except FieldError:
-        raise FieldError(
-            f"{shown(value)} is not a whole number from 1 to {n_faces}, or a list of them"
-        ) from None
+    return bytes(read_face(_number(die), n_faces) for die in dice)
 
 
 def _number(value: Any) -> Any:

@@ -13,9 +13,10 @@ import pyarrow.csv
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.fields import Dialect
+from dicewatch.offline.arrow import Column, plain
 from dicewatch.offline.batch import Batch, Job, Spelling
 from dicewatch.offline.cells import read_cells
-from dicewatch.offline.header import MAX_ROWS_ABOVE_HEADER, Header, find_header, is_complete, match_columns
+from dicewatch.offline.header import MAX_ROWS_ABOVE_HEADER, Header, find_header
 from dicewatch.offline.lines import Chunk, numbered, positions_of
 from dicewatch.offline.records import NOT_UTF8, Record, columns_of, read_records
 from dicewatch.offline.source import Source
@@ -42,6 +43,8 @@ def delimited_jobs(source: Source, spelling: Spelling) -> Iterator[Job]:
 
 def _find_layout(head: bytes, dialect: Dialect) -> Layout:
     """The separator is the one that makes a header of one of the first rows."""
+    if b"\0" in head[:100]:
+        raise DicewatchError(f"it {NOT_UTF8}")
     lines = _lines_of(head)[: MAX_ROWS_ABOVE_HEADER + 1]
     candidates = [
         (first_line, last_line, separator, cells)
@@ -50,10 +53,6 @@ def _find_layout(head: bytes, dialect: Dialect) -> Layout:
     ]
     candidates.sort(key=lambda candidate: (candidate[0], -len(candidate[3])))
     rows = [cells for *_, cells in candidates]
-    if not any(is_complete(match_columns(row, dialect)) for row in rows):
-        text = "".join(lines)
-        if "\0" in text or any("\udc80" <= character <= "\udcff" for character in text):
-            raise DicewatchError(f"it {NOT_UTF8}")
     index, header = find_header(rows, dialect)
     _, last_line, separator, cells = candidates[index]
     return Layout(separator, header, len(cells), last_line)
@@ -78,7 +77,7 @@ def _read_chunk(chunk: Chunk, layout: Layout, spelling: Spelling) -> Batch:
         return read_records(records, layout.header, layout.width, spelling)
 
     lines = chunk.first_line + np.delete(np.arange(chunk.n_lines), odd_lines)
-    columns = {field: pc.utf8_trim_whitespace(table[str(column)]) for field, column in layout.header.items()}
+    columns = {field: _trimmed(table[str(column)]) for field, column in layout.header.items()}
     odd_records = (_record_at(chunk, index, layout) for index in odd_lines)
     mended, mended_lines, misfits = columns_of(odd_records, layout.header, layout.width)
     if len(mended_lines):
@@ -86,8 +85,7 @@ def _read_chunk(chunk: Chunk, layout: Layout, spelling: Spelling) -> Batch:
         order = np.argsort(lines, kind="stable")
         lines = lines[order]
         columns = {
-            field: pa.chunked_array([*column.chunks, mended[field]]).take(order)
-            for field, column in columns.items()
+            field: pa.chunked_array([column, mended[field]]).take(order) for field, column in columns.items()
         }
     batch = read_cells(columns, lines, spelling)
     filler = f' \t\r\n"{layout.separator}'.encode()
@@ -125,6 +123,13 @@ def _parse(chunk: Chunk, layout: Layout, odd_lines: list[int]) -> Any:
     except (pa.ArrowInvalid, UnicodeError):
         return None
     return table if len(table) + len(odd_lines) == chunk.n_lines else None
+
+
+def _trimmed(column: Column) -> Column:
+    """Looking for a byte that could be a space is much faster than trimming."""
+    column = plain(column)
+    content = np.frombuffer(column.buffers()[2] or b"", np.int8)  # past ASCII, bytes are negative
+    return pc.utf8_trim_whitespace(column) if content.min(initial=127) <= ord(" ") else column
 
 
 def _record_at(chunk: Chunk, index: int, layout: Layout) -> Record:

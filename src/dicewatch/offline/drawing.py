@@ -48,7 +48,8 @@ def chart(suspect: Suspect, threshold: float) -> str:
         f'<text x="0" y="12">evidence (natural log{"; it rises off the chart" * capped})</text>',
         f'<text x="{_RIGHT}" y="{_HEIGHT - 4}" text-anchor="end">roll of the visit</text>',
         f'<path class="threshold" d="M{_LEFT} {y(threshold)}H{_RIGHT}"/>',
-        f'<svg y="{_TOP}"><polyline class="evidence" transform="translate(0 -{_TOP})" points="{points}"/></svg>',
+        f'<svg y="{_TOP}"><g transform="translate(0 -{_TOP})">',  # the inner frame clips the curve
+        f'<polyline class="evidence" points="{points}"/></g></svg>',
         f'<text class="label" x="{_RIGHT + 6}" y="{y(threshold) + 4}">threshold {threshold:.1f}</text>',
     ]
     if isinstance(suspect.finding, Alert):

@@ -21,13 +21,13 @@ from dicewatch.detection.smoothing import MOST_INFLUENCE
 from dicewatch.events.columns import Ragged
 from dicewatch.markov.arrays import Floats
 from dicewatch.markov.estimation import expected_counts, normalize_rows
-from dicewatch.offline.reading import THREADS
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.sequences import Visits, gather_visits
+from dicewatch.offline.threads import THREADS, ahead
 from dicewatch.offline.wording import counted
 
-PRIOR_COUNTS = 20.0
-"""A row. Lighter than the daemon's, which also has to damp its first refits."""
+PRIOR_COUNTS = 200.0
+"""A row."""
 TOLERANCE = 1e-4
 """EM ends when a step changes no log of a probability by more."""
 
@@ -68,7 +68,7 @@ class _Step(NamedTuple):
 
 
 def fit(file: RollFile, rules: Rules) -> Fit:
-    visits = file.process("reading", lambda batches: gather_visits(batches, rules.visit_gap_ms))
+    visits = file.process("reading", lambda batches: gather_visits(ahead(batches), rules.visit_gap_ms))
     return fit_visits(visits, rules.model, lambda: file.voice.progress("fitting"))
 
 

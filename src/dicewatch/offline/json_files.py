@@ -28,6 +28,7 @@ from dicewatch.offline.lines import Chunk, bytes_of, numbered
 from dicewatch.offline.source import Source
 from dicewatch.offline.times import NO_TIME, TimeReader
 
+_BLOCK_BYTES = 1 << 18  # Arrow is fastest while a block fits the cache
 _STAND_IN_TIME = MAX_TIME - 1
 _FIXED_TYPES = {"face": pa.int64(), "faces": pa.list_(pa.int64()), "seq": pa.int64(), "void": pa.bool_()}
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
@@ -127,29 +128,38 @@ class _Reader:
 
     def _parse(self, chunk: Chunk) -> dict[str, Any] | None:
         """None unless every line is one object, with the types of the first."""
-        text, ends = bytes_of(chunk.text), chunk.bounds[1:] - 2
+        text, ends, longest = bytes_of(chunk.text), chunk.bounds[1:] - 2, int(np.diff(chunk.bounds).max())
         if (
             (text[chunk.bounds[:-1]] != ord("{")).any()
             or (text[ends - (text[ends] == ord("\r"))] != ord("}")).any()
-            or np.diff(chunk.bounds).max() > MAX_MESSAGE_BYTES
+            or longest > MAX_MESSAGE_BYTES
         ):
             return None
         try:
             first = msgspec.json.decode(chunk.line(0))
-            names = {field: self._dialect.name(field) for field in FIELD_NAMES}
-            types = {name: _type_of(field, first.get(name)) for field, name in names.items()}
-            table = pyarrow.json.read_json(
-                pa.BufferReader(chunk.text),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk.text) + 1),
-                pyarrow.json.ParseOptions(
-                    explicit_schema=pa.schema(types), unexpected_field_behavior="ignore"
-                ),
-            )
-        except (msgspec.DecodeError, UnicodeError, RecursionError, pa.ArrowException):
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
-        if len(table) != chunk.n_lines:
-            return None
-        return {field: arrow.plain(table[name]) for field, name in names.items()}
+        names = {field: self._dialect.name(field) for field in FIELD_NAMES}
+        types = {name: _type_of(field, first.get(name)) for field, name in names.items()}
+        # Each column of nulls costs time, so first try with only the first line's fields.
+        attempts = [({name: types[name] for name in first}, "error")] if first.keys() <= types.keys() else []
+        for schema, on_other_fields in [*attempts, (types, "ignore")]:
+            with suppress(pa.ArrowException):
+                table = pyarrow.json.read_json(
+                    pa.BufferReader(chunk.text),
+                    pyarrow.json.ReadOptions(use_threads=False, block_size=max(_BLOCK_BYTES, 2 * longest)),
+                    pyarrow.json.ParseOptions(
+                        explicit_schema=pa.schema(schema), unexpected_field_behavior=on_other_fields
+                    ),
+                )
+                if len(table) == chunk.n_lines:
+                    return {
+                        field: arrow.plain(table[name])
+                        if name in schema
+                        else pa.nulls(len(table), types[name])
+                        for field, name in names.items()
+                    }
+        return None
 
     def _doubtful(self, columns: dict[str, Any]) -> arrow.Mask:
         """Rows that pass as cells but that the daemon may refuse. Arrow's null hides a missing key."""

@@ -50,7 +50,8 @@ def fully_sorted(batches: Iterable[Events]) -> Iterator[Events]:
         while len(runs) > MERGED_RUNS:
             groups = (runs[start : start + MERGED_RUNS] for start in range(0, len(runs), MERGED_RUNS))
             runs = [_store(_merged(group, shelf), shelf) for group in groups]
-        yield from _gathered(_merged(runs, shelf), 4 * BLOCK_ROWS)
+        if runs:
+            yield from _gathered(_merged(runs, shelf), 4 * BLOCK_ROWS)
 
 
 def _plainly_ordered(events: Events) -> bool:

@@ -1,10 +1,6 @@
 """A file of any format as batches of events, parsed on other threads while the caller works."""
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
 
 from dicewatch.offline.batch import Batch, Job, Spelling
 from dicewatch.offline.delimited import delimited_jobs
@@ -12,24 +8,13 @@ from dicewatch.offline.digits import digit_jobs, looks_like_digits
 from dicewatch.offline.json_files import json_jobs
 from dicewatch.offline.parquet import parquet_jobs
 from dicewatch.offline.source import Source
+from dicewatch.offline.threads import results_of
 from dicewatch.offline.workbook import workbook_jobs
-
-THREADS = min(os.cpu_count() or 1, 4)
 
 
 def read_batches(source: Source, spelling: Spelling) -> Iterator[Batch]:
     """In the file's order, and the same ones each time."""
-    jobs = _jobs(source, spelling)
-    for job in islice(jobs, 1):
-        yield job()  # alone, because it settles how dates are read
-    with ThreadPoolExecutor(THREADS) as pool:
-        running: deque[Future[Batch]] = deque()
-        for job in jobs:
-            running.append(pool.submit(job))
-            if len(running) > THREADS:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    return results_of(_jobs(source, spelling))
 
 
 def _jobs(source: Source, spelling: Spelling) -> Iterator[Job]:

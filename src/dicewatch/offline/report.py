@@ -27,7 +27,8 @@ _PAGE = """<!doctype html>
 <p class="totals">{totals}</p>
 <p class="note">{caveat}</p>
 {body}
-<footer>dicewatch {version}. Lag {lag}, visit gap {gap:g} s. Times are UTC; a visit's rolls count from 0.</footer>
+<footer>dicewatch {version}. Lag {lag}, visit gap {gap:g} s.
+Times are UTC; a visit's rolls count from 0.</footer>
 </main>
 </html>
 """
@@ -97,8 +98,9 @@ def _section(number: int, suspect: Suspect, threshold: float, timed: bool) -> st
 
 def _segment_summary(segment: Segment) -> str:
     return (
-        f"Rolls {segment.first_roll:,} to {segment.last_roll:,} fit the state {text(segment.state)} better than "
-        f"fair dice (log ratio {segment.log_likelihood_ratio:.1f}). The evidence stayed below the threshold."
+        f"Rolls {segment.first_roll:,} to {segment.last_roll:,} fit the state {text(segment.state)} "
+        f"better than fair dice (log ratio {segment.log_likelihood_ratio:.1f}). "
+        "The evidence stayed below the threshold."
     )
 
 

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
+import numpy as np
+
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import Alert, Finding, Segment, encode
 from dicewatch.offline.roll_file import RollFile
+from dicewatch.offline.threads import ahead
 from dicewatch.offline.wording import counted
 
 MOST_SEGMENTS = 20
+
+_CROWD = 2000  # gamblers whose state no longer fits a core's cache
 
 
 @dataclass
@@ -28,10 +33,10 @@ class Digest:
 
 def findings(batches: Iterator[Events], rules: Rules) -> Iterator[list[Finding]]:
     detector = Detector(rules)
-    for events in batches:
+    for events in ahead(map(_by_gambler, batches)):
         # The file's own time serves as the clock. Rolls come in order, so a tick ends only visits that
         # a gambler's next roll would end anyway, and frees their memory.
-        now = int(events.times[-1])
+        now = int(events.times.max())
         yield detector.feed(events, now).findings
         yield detector.tick(now - 1).findings
     yield detector.end_visits().findings
@@ -63,6 +68,13 @@ def totals(file: RollFile, digest: Digest) -> str:
     omissions = ", ".join(counted(number, noun) for noun, number in left_out.items() if number)
     found = f"{counted(len(digest.alerts), 'alert')}, {counted(digest.n_segments, 'segment')}"
     return f"{counted(file.rolls, 'roll')}: {found}." + (f" Left out: {omissions}." if omissions else "")
+
+
+def _by_gambler(events: Events) -> Events:
+    """On a crowded floor, put each gambler's throws together, so that the state is fetched once a batch."""
+    if len(events) < 4 * _CROWD or len(np.unique(events.gamblers.slice(0, 4 * _CROWD).hashes())) < _CROWD:
+        return events
+    return events.take(np.argsort(events.gamblers.hashes().astype(np.uint16), kind="stable"))
 
 
 def _segment_rank(segment: Segment) -> tuple[float, str]:

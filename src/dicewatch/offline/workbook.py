@@ -38,22 +38,23 @@ def workbook_jobs(source: Source, spelling: Spelling) -> Iterator[Job]:
 
 
 def _choose_sheet(book: CalamineWorkbook, spelling: Spelling) -> CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if spelling.sheet is not None:
         if spelling.sheet not in names:
             raise DicewatchError(f"no sheet is named {shown(spelling.sheet)} (found {_listed(names)})")
-        return book.get_sheet_by_name(spelling.sheet)
+        return load(spelling.sheet)
     if not names:
         raise DicewatchError("the workbook has no sheet of cells")
     with_rolls = [
         sheet
-        for sheet in map(book.get_sheet_by_name, names)
+        for sheet in map(load, names)
         if any(is_complete(match_columns(row, spelling.dialect)) for row in _top_rows(sheet))
     ]
     if len(with_rolls) > 1:
         found = _listed([sheet.name for sheet in with_rolls])
         raise DicewatchError(f"several sheets hold rolls ({found}): choose one with --sheet")
-    return with_rolls[0] if with_rolls else book.get_sheet_by_name(names[0])
+    return with_rolls[0] if with_rolls else load(names[0])
 
 
 def _listed(names: list[str]) -> str:

@@ -38,7 +38,7 @@ def main(command, path):
     symbols = (rolls["face"].to_numpy() - 1)[:, None]
     lengths = np.diff(starts, append=len(symbols))
     if command == "fit":
-        hmm = model(transmat_prior=1 + 20 * TRANSITION, n_iter=100, tol=0.5).fit(symbols, lengths)
+        hmm = model(transmat_prior=1 + 200 * TRANSITION, n_iter=100, tol=0.5).fit(symbols, lengths)
         print(f"transition = {hmm.transmat_.tolist()}")
         return
     loaded = model().predict(symbols, lengths).astype(bool)

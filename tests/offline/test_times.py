@@ -1,0 +1,114 @@
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dicewatch.errors import DicewatchError
+from dicewatch.events.fields import Dialect, FieldError, read_time
+from dicewatch.offline.times import NO_TIME, TimeReader
+from tests.support.roll_files import NOON, complaints, read_rows
+
+MOMENT = int(datetime(2027, 4, 23, 16, 5, tzinfo=UTC).timestamp()) * 1000
+
+
+def times_in(path, *cells, **options):
+    return [
+        row[3]
+        for row in read_rows(path, "gambler;face;ts\n" + "".join(f"a;1;{c}\n" for c in cells), **options)
+    ]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "2027-04-23T16:05:00Z",
+        "2027-04-23 21:35:00.000+05:30",
+        "2027-04-23 16:05",
+        "2027-04-23 16:05:00 UTC",
+        "2027/4/23 16:05:00",
+        "23/04/2027 16:05",
+        "4/23/2027 4:05:00 PM",
+        "4/23/27 4:05 pm",
+        "23.04.2027, 16:05:00,000",
+        "23-Apr-2027 16:05",
+        "Fri, 23 Apr 2027 17:05:00 +0100",
+        "April 23, 2027 4:05 PM",
+        MOMENT,
+        MOMENT // 1000,
+        f"{MOMENT // 1000}.0",
+        f"{MOMENT:.9E}",
+    ],
+)
+def test_common_spellings(path, spelling):
+    assert times_in(path, spelling) == [MOMENT]
+
+
+def test_a_date_and_a_time_in_two_columns(path):
+    assert read_rows(path, "Date,Time,Gambler,Face\n23/04/2027,4:05 PM,a,1\n")[0][3] == MOMENT
+
+
+def test_an_ambiguous_date_names_the_flag_that_settles_it(path):
+    with pytest.raises(DicewatchError, match="'03/04/2027' is ambiguous: add --dates day-first"):
+        times_in(path, "03/04/2027 16:05")
+    assert times_in(path, "03/04/2027 16:05", dates="day-first") == [MOMENT - 20 * 86_400_000]
+    assert times_in(path, "03/04/2027 16:05", dates="month-first") == [MOMENT - 50 * 86_400_000]
+
+
+def test_other_dates_in_the_file_settle_the_order_unless_they_disagree(path):
+    assert times_in(path, "03/04/2027 16:05", "23/04/2027 16:05") == [MOMENT - 20 * 86_400_000, MOMENT]
+    with pytest.raises(DicewatchError, match="ambiguous"):
+        times_in(path, "03/04/2027", "23/04/2027", "04/23/2027")
+
+
+def test_spreadsheet_serials_are_not_taken_for_seconds(path):
+    with pytest.raises(DicewatchError, match="--dates serial"):
+        times_in(path, "46389.5")
+    assert times_in(path, "46389,5", dates="serial") == [NOON]
+    assert times_in(path, "46389.5", dates="unix") == [46_389_500]
+
+
+@pytest.mark.parametrize(
+    "cell", ["1.79889E+12", "2027-02-30 10:00", "16:05", "1969-12-31T00:00Z", "0x10", "-5"]
+)
+def test_a_time_that_cannot_be_right_is_a_bad_row(path, capsys, cell):
+    assert times_in(path, NOON, cell) == [NOON]
+    assert complaints(capsys)[0].startswith("line 3: ts: ")
+
+
+def test_the_timezone_applies_where_there_is_no_offset(path):
+    dialect = Dialect(timezone=ZoneInfo("America/New_York"))
+    cells = "2027-01-02 07:00", "23/04/2027 12:05", "2027-04-23T16:05Z"
+    assert times_in(path, *cells, dialect=dialect) == [NOON, MOMENT, MOMENT]
+
+
+near_a_clock_change = st.builds(
+    lambda day, seconds: day + timedelta(seconds=seconds),
+    st.sampled_from(
+        [datetime(2027, 3, 14), datetime(2027, 11, 7), datetime(1970, 1, 1), datetime(2999, 12, 31)]
+    ),
+    st.floats(-90_000, 90_000) | st.floats(0, 14_000),
+)
+naive = near_a_clock_change.map(datetime.isoformat)
+aware = st.builds(str.__add__, naive, st.sampled_from(["Z", "+05:30", "-0800", "+01", "z", "+24:00"]))
+integers = st.integers(-5, 10**14) | st.sampled_from([10**11 - 1, 10**11, 2**62])
+floats = st.floats(-1, 4e13) | st.integers(0, 2 * 10**15).map(lambda micros: micros / 1e6)
+columns = [integers, floats, naive, aware, naive | aware | integers.map(str) | floats.map("{:.6f}".format)]
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(st.one_of(st.lists(column | st.none(), min_size=1, max_size=6) for column in columns))
+def test_a_column_reads_as_the_daemon_reads_each_value(values):
+    zone = ZoneInfo("America/New_York")
+    column = pa.array(values, pa.string() if set(values) == {None} else None)
+    times, reasons = TimeReader(zone, strict=True).read(column)
+
+    def expected(value):
+        try:
+            return NO_TIME if value is None else read_time(value, zone)
+        except FieldError as error:
+            return str(error)
+
+    assert [reasons.get(row, time) for row, time in enumerate(times.tolist())] == list(map(expected, values))
