@@ -109,3 +109,8 @@ def test_errors_name_the_entry(call, message):
 def test_an_impossible_sequence_names_its_first_impossible_symbol(call, symbols, message):
     with pytest.raises(ImpossibleSequenceError, match=re.escape(message)):
         call(symbols)
+
+
+def test_rows_in_single_precision_are_scaled_to_sum_to_one():
+    model = HMM(*(table.astype(np.float32) for table in (CASINO.start, CASINO.transition, CASINO.emission)))
+    np.testing.assert_allclose([model.start.sum(), *model.emission.sum(axis=1)], 1, 1e-15)

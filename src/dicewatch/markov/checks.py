@@ -36,9 +36,9 @@ def weights(name: str, values: ArrayLike) -> Floats:
         array = np.array(values, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise MarkovError(f"{name} should be numbers, in rows of equal length: {error}") from None
-    wrong = ~(np.isfinite(array) & (array >= 0))
-    if wrong.any():
-        at = tuple(np.argwhere(wrong)[0])
+    right = np.isfinite(array) & (array >= 0)
+    if np.count_nonzero(right) < array.size:
+        at = tuple(np.argwhere(~right)[0])
         raise MarkovError(f"{name}{_subscripts(at)} is {array[at]:g}, but should be finite and not negative")
     return array
 
@@ -51,12 +51,13 @@ def distributions(name: str, values: ArrayLike, shape: tuple[int | None, ...]) -
     ):
         raise MarkovError(f"{name} has shape {array.shape}, not {str(shape).replace('None', 'n')}")
     totals = array.sum(axis=-1)
-    wrong = abs(totals - 1) > _SUM_TOLERANCE
-    if wrong.any():
-        at = tuple(np.argwhere(wrong)[0])
-        raise MarkovError(f"{name}{_subscripts(at)} sums to {totals[at]:g}, not 1")
+    errors = abs(totals - 1)
     # Rounding alone is left as it is, so that a model made from another's tables is the same to the bit.
-    array /= np.where(abs(totals - 1) > 1e-12, totals, 1)[..., None]
+    if np.count_nonzero(errors > 1e-12):
+        if len(wrong := np.argwhere(errors > _SUM_TOLERANCE)):
+            at = tuple(wrong[0])
+            raise MarkovError(f"{name}{_subscripts(at)} sums to {totals[at]:g}, not 1")
+        array /= totals[..., None]
     array.flags.writeable = False
     return array
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -53,7 +54,6 @@ class HMM:
     def __init__(self, start: ArrayLike, transition: ArrayLike, emission: ArrayLike) -> None:
         self._chain = MarkovChain(start, transition)
         self._emission = checks.distributions("emission", emission, (self.n_states, None))
-        self._log_tables = log_tables(self.start, self.transition, self.emission)
 
     @property
     def chain(self) -> MarkovChain:
@@ -173,6 +173,10 @@ class HMM:
         )
         return HMM(*improved), float(found.log_likelihoods.sum())
 
+    @cached_property
+    def _log_tables(self) -> tuple[Floats, Floats, Floats]:
+        return log_tables(self.start, self.transition, self.emission)
+
     def _one(self, symbols: ArrayLike) -> Packed:
         return checks.one_sequence("symbols", symbols, self.n_symbols)
 
@@ -181,10 +185,10 @@ class HMM:
         pointers: Indices = np.empty((sequences.longest(), n_states), index_type(n_states))
         paths = np.empty(len(sequences.values), np.int64)
         log_probabilities = np.zeros(len(sequences.offsets) - 1)
-        width, scores, work = width_of(n_states), np.empty((1, n_states)), new_workspace(n_states)
+        width, work, spare = width_of(n_states), new_workspace(n_states), new_workspace(n_states)
         symbols, offsets = sequences
         best_paths(
-            width, *self._log_tables, symbols, offsets, scores, work, pointers, paths, log_probabilities
+            width, *self._log_tables, symbols, offsets, work, spare, pointers, paths, log_probabilities
         )
         self._refuse_impossible(sequences, log_probabilities, name)
         return paths, log_probabilities

@@ -61,27 +61,27 @@ def best_paths(
     log_emission: Floats,
     symbols: Indices,
     offsets: Integers,
-    scores: Floats,
     work: Floats,
+    spare: Floats,
     pointers: Indices,
     paths: Integers,
     log_probabilities: Floats,
 ) -> None:
-    """Decode whole sequences. `scores` is one row of scratch; `pointers` is as long as the longest."""
+    """Decode whole sequences. Takes two workspaces, and `pointers` as long as the longest sequence."""
     n_states = len(width)
     for index in range(len(offsets) - 1):
         sequence, path = symbols[offsets[index] : offsets[index + 1]], paths[offsets[index] :]
         if len(sequence) == 0:
             continue
         for state in range(n_states):
-            scores[0, state] = log_start[state] + log_emission[sequence[0], state]
+            work[SCORE, state] = log_start[state] + log_emission[sequence[0], state]
         for at in range(1, len(sequence)):
-            viterbi_step(n_states, log_transition, log_emission, sequence[at], scores, 0, work)
+            work, spare = spare, work  # a copy would hold up the next step
+            viterbi_step(n_states, log_transition, log_emission, sequence[at], spare, SCORE, work)
             for state in range(n_states):
-                scores[0, state] = work[SCORE, state]
                 pointers[at, state] = np.int32(work[SOURCE, state])
-        on_path = np.uint32(best_state(n_states, scores, 0))
-        log_probabilities[index] = scores[0, on_path]
+        on_path = np.uint32(best_state(n_states, work, SCORE))
+        log_probabilities[index] = work[SCORE, on_path]
         for at in range(len(sequence) - 1, 0, -1):
             path[at] = on_path
             on_path = pointers[at, on_path]
