@@ -117,7 +117,6 @@ class KafkaStreams(_Peer):
     def start(self, run):
         if not self._processes:
             jvm = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-            jvm += os.environ.get("KSO", "").split()
             command = ["java", *jvm, "-cp", self._class_path, "StreamsPeer"]
             self._launch(run, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         tuning = "tuned" if self.tuned else "defaults"

@@ -15,12 +15,12 @@ PATIENCE = 180
 
 
 class Run(ExitStack):
-    """Topics named `<name>.rolls` and `<name>.segments`. On exit it deletes those and the contender's own."""
+    """Topics named `rolls-<name>` and `<name>.segments`. On exit it deletes those and the contender's own."""
 
     def __init__(self, cluster, shape, contender=None):
         super().__init__()
         self.name = f"bench-{uuid.uuid4().hex[:8]}"
-        self.topic = f"{self.name}.rolls"
+        self.topic = f"rolls-{self.name}"
         self.bootstrap = cluster.bootstrap
         self.folder = cluster.folder / self.name
         self.folder.mkdir()

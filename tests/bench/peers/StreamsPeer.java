@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.Map;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.Serdes;
@@ -20,6 +21,7 @@ import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.kstream.Repartitioned;
+import org.apache.kafka.streams.processor.PunctuationType;
 import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.ProcessorContext;
 import org.apache.kafka.streams.processor.api.Record;
@@ -72,15 +74,14 @@ public final class StreamsPeer {
         config.put("num.stream.threads", threads);
         config.put("consumer.heartbeat.interval.ms", 200); // so that the threads share out the tasks soon
         if (tuned) {
-            config.put("commit.interval.ms", Integer.getInteger("commit", 1000));
+            config.put("commit.interval.ms", 1000);
             config.put("statestore.cache.max.bytes", 512L << 20);
             config.put("rocksdb.config.setter", RoomyRocks.class);
             config.put("poll.ms", 10);
             config.put("producer.transaction.timeout.ms", 60_000);
             config.put("producer.batch.size", 256 << 10);
             config.put("producer.buffer.memory", 128L << 20);
-            config.put("producer.compression.type", System.getProperty("codec", "none"));
-            config.put("consumer.max.poll.records", Integer.getInteger("poll", 5000));
+            config.put("consumer.max.poll.records", 5000);
             config.put("buffered.records.per.partition", 20_000);
             config.put("consumer.max.partition.fetch.bytes", 4 << 20);
             config.put("consumer.receive.buffer.bytes", -1);
@@ -95,7 +96,7 @@ public final class StreamsPeer {
         var supplier = inMemory ? Stores.inMemoryKeyValueStore(STORE) : Stores.persistentKeyValueStore(STORE);
         builder.addStateStore(
                 Stores.keyValueStoreBuilder(supplier, Serdes.Bytes(), Serdes.ByteArray()).withCachingEnabled());
-        builder.stream(app + ".rolls", Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
+        builder.stream("rolls-" + app, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
                 .process(() -> new Parse(tuned))
                 .repartition(Repartitioned.with(Serdes.Bytes(), Serdes.ByteArray()).withName("by-gambler"))
                 .process(() -> new Decode(tuned), STORE)
@@ -103,17 +104,37 @@ public final class StreamsPeer {
         return builder.build();
     }
 
-    /** Marks end a backlog. A commit there keeps the long commit interval's idle tail out of the time. */
-    private static void commitAtMark(ProcessorContext<?, ?> context, Bytes gambler) {
-        if (gambler.get()[0] == 'm') context.commit();
+    /**
+     * Marks end a backlog. One commit soon after them keeps the long commit interval's idle tail out of the
+     * time. A request at each mark would be granted at each, which costs seconds.
+     */
+    private abstract static class Stage<Key> extends ContextualProcessor<Key, byte[], Bytes, byte[]> {
+        private final boolean tuned;
+        private boolean sawMark;
+
+        Stage(boolean tuned) {
+            this.tuned = tuned;
+        }
+
+        @Override
+        public void init(ProcessorContext<Bytes, byte[]> context) {
+            super.init(context);
+            if (!tuned) return;
+            context.schedule(Duration.ofMillis(50), PunctuationType.WALL_CLOCK_TIME, now -> {
+                if (sawMark) context.commit();
+                sawMark = false;
+            });
+        }
+
+        void saw(Bytes gambler) {
+            sawMark |= gambler.get()[0] == 'm';
+        }
     }
 
     /** JSON by table in; face, time and table as bytes, by gambler, out. */
-    private static final class Parse extends ContextualProcessor<byte[], byte[], Bytes, byte[]> {
-        private final boolean tuned;
-
+    private static final class Parse extends Stage<byte[]> {
         Parse(boolean tuned) {
-            this.tuned = tuned;
+            super(tuned);
         }
 
         @Override
@@ -141,17 +162,16 @@ public final class StreamsPeer {
             var roll = ByteBuffer.allocate(9 + table.length).put((byte) (face - 1)).putLong(time).put(table);
             Bytes key = Bytes.wrap(gambler);
             context().forward(new Record<>(key, roll.array(), record.timestamp()));
-            if (tuned) commitAtMark(context(), key);
+            saw(key);
         }
     }
 
-    private static final class Decode extends ContextualProcessor<Bytes, byte[], Bytes, byte[]> {
+    private static final class Decode extends Stage<Bytes> {
         private final Visit visit = new Visit();
-        private final boolean tuned;
         private KeyValueStore<Bytes, byte[]> store;
 
         Decode(boolean tuned) {
-            this.tuned = tuned;
+            super(tuned);
         }
 
         @Override
@@ -165,7 +185,7 @@ public final class StreamsPeer {
             var roll = ByteBuffer.wrap(record.value());
             byte[] state = store.get(record.key());
             store.put(record.key(), visit.roll(state, roll.get(), roll.getLong(), found -> emit(record, found)));
-            if (tuned) commitAtMark(context(), record.key());
+            saw(record.key());
         }
 
         private void emit(Record<Bytes, byte[]> record, Visit.Segment segment) {

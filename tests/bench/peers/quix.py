@@ -1,8 +1,8 @@
 """The job in Quix Streams: `python -m tests.bench.peers.quix BOOTSTRAP APP STATE_DIR`, one process a core."""
 
 import gc
-import os
 import sys
+from time import monotonic
 
 from quixstreams import Application
 from quixstreams.state.rocksdb import RocksDBOptions
@@ -11,11 +11,21 @@ from tests.bench.peers.viterbi import roll
 
 
 def main(bootstrap, name, state_dir):
+    def commit_soon():
+        """Marks end a backlog: keep the commit interval's idle tail out of the time. No public call does."""
+        checkpoint = app._processing_context.checkpoint
+        soon = monotonic() - checkpoint._created_at + 0.05
+        checkpoint._commit_interval = min(checkpoint._commit_interval, soon)
+
     def slim(event):
+        if event["gambler_id"][0] == "m":
+            commit_soon()
         return event["gambler_id"], event["table_id"], event["face"], event["ts"]
 
     def decode(event, state):
         gambler, table, face, time = event
+        if gambler[0] == "m":
+            commit_soon()
         found = []
         state.set("visit", roll(state.get("visit"), face, time, found))
         for segment in found:
@@ -27,7 +37,7 @@ def main(bootstrap, name, state_dir):
         consumer_group=name,
         auto_offset_reset="earliest",
         processing_guarantee="exactly-once",
-        commit_interval=float(os.environ.get("QC", 0.5)),
+        commit_interval=1,
         consumer_poll_timeout=0.02,
         state_dir=state_dir,
         rocksdb_options=RocksDBOptions(use_fsync=False),  # the changelog is what makes state durable
@@ -39,7 +49,7 @@ def main(bootstrap, name, state_dir):
         producer_extra_config={"linger.ms": 50},
         loglevel="WARNING",
     )
-    rolls = app.dataframe(app.topic(f"{name}.rolls")).apply(slim)
+    rolls = app.dataframe(app.topic(f"rolls-{name}")).apply(slim)
     by_gambler = rolls.group_by(lambda event: event[0], name="gambler")
     by_gambler.apply(decode, stateful=True, expand=True).to_topic(app.topic(f"{name}.segments"))
     gc.disable()
