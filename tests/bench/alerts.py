@@ -80,17 +80,15 @@ def chi_square(faces, threshold, most):
     return alarms, len(faces)
 
 
-def false_alerts(faces, visit_length, n_gamblers):
-    """Gamblers take turns, a visit each, and a day passes between one's visits."""
-    detector, raised, index = Detector(Rules()), 0, np.arange(BATCH)
-    batch = events(faces[:BATCH], index // min(visit_length, BATCH // n_gamblers) % n_gamblers)
+def false_alerts(faces, visit_length):
+    """A hundred gamblers take turns at the dice, and each comes back for another visit the next day."""
+    detector, raised, rows = Detector(Rules()), 0, np.arange(BATCH)
+    batch = events(faces[:BATCH], gamblers=rows % 100)
     for first in range(0, len(faces), BATCH):
-        rolls_each = (first + index) // (n_gamblers * min(visit_length, BATCH // n_gamblers))
-        days = rolls_each * min(visit_length, BATCH // n_gamblers) // visit_length
         dice = Ragged(faces[first : first + BATCH], batch.faces.offsets)
-        raised += len(
-            alerts(detector.feed(replace(batch, faces=dice, times=START + DAY * days)).findings, "raised")
-        )
+        days = (first + rows) // (100 * visit_length)
+        outcome = detector.feed(replace(batch, faces=dice, times=START + DAY * days))
+        raised += len(alerts(outcome.findings, "raised"))
     return raised
 
 
@@ -125,8 +123,8 @@ def main():
     rng = np.random.default_rng(1)
     fair = rng.integers(0, 6, n_fair, np.uint8)
     raised = {
-        "visits of 100,000 rolls": false_alerts(fair, 100_000, 100),
-        "visits of 20 rolls": false_alerts(fair, 20, 100),
+        "visits of 100,000 rolls": false_alerts(fair, 100_000),
+        "visits of 20 rolls": false_alerts(fair, 20),
     }
     bound = n_fair / Rules().false_alarm_rolls
     missed = [name for name, count in raised.items() if count > bound]

@@ -20,7 +20,7 @@ _NEGLIGIBLE = 1e-12
 _MOST_SETS = 24  # in one family; beyond that, faces share a member
 
 SWAP_CHANCE = 0.05
-CONFIGURED_WEIGHT = 0.14
+CONFIGURED_WEIGHT = 0.11
 # Slowest first: (weight, prior rolls a face, rolls a face at which the counts are halved).
 LEARNERS = ((0.08, 100.0, 10_000.0), (0.10, 12.0, 200.0), (0.06, 2.0, 15.0))
 N_LEARNERS = len(LEARNERS)
@@ -48,8 +48,8 @@ def mixture_for(model: Model) -> Mixture:
     singles = _at_most([[face] for face in faces])
     opposites = _at_most([[face, faces[-1 - face]] for face in faces[: len(faces) // 2]])
     # (sets of faces, the factor on their odds, the family's weight)
-    lasting = _members(fair, (singles, 1.6, 0.10), (opposites, 1.45, 0.03), (singles, 0.4, 0.02))
-    swapped = _members(fair, (singles, 5.0, 0.36), (opposites, 4.0, 0.03), (_halves(faces), 100.0, 0.08))
+    lasting = _members(fair, (singles, 1.6, 0.16), (opposites, 1.45, 0.03), (singles, 0.4, 0.02))
+    swapped = _members(fair, (singles, 5.0, 0.37), (opposites, 4.0, 0.02), (_halves(faces), 100.0, 0.05))
 
     n_loaded = len(model.states) - 1
     ratios = _without_dust(np.minimum(np.array(model.emission) / fair, MAX_RATIO).T)

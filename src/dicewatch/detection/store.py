@@ -110,11 +110,13 @@ class Store(NamedTuple):
 
 def empty_store(rules: Rules, mixture: Mixture) -> Store:
     n_states = len(rules.model.states)
+    evidence, learnt = no_evidence(mixture, 0)
     return Store(
         np.zeros(1, TALLY),
         np.zeros((n_states, n_states)),
         np.zeros(0, GAMBLER),
-        *no_evidence(mixture, 0),
+        evidence,
+        learnt,
         np.zeros(0, SEAT),
         np.zeros((0, RING_AT + max(rules.lag + 1, RECENT)), np.int64),
         np.zeros((0, TRAIL), np.int32),

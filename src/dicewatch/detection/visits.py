@@ -42,7 +42,8 @@ REFUSED = -1  # replaces the gambler's code in the batch
 _FETCH_AHEAD = 32
 _FIT_IN_CACHE = 500  # gamblers
 _GROWTH_TO_REPORT = 1.5  # of the log evidence
-_FALL_TO_FADE = 2.5
+# An alert stops following the rolls once its log evidence has fallen by both of these.
+_FALL_TO_FADE, _SHARE_TO_FADE = 2.5, 0.04
 # An alerted gambler's evidence is kept between these, above any threshold and within float32.
 _SCALE_UP_BELOW, _SCALE_DOWN_ABOVE = 2.0**62, 2.0**100
 _SCALE_STEP = 2.0**24
@@ -252,7 +253,9 @@ def _follow_alert(visit: Record, evidence: float) -> int:
             news = ALERT_RAISED if visit["alert"] == NO_ALERT else ALERT_GREW
             visit["reported_peak"] = evidence
         visit["alert"], visit["peak"] = RISING, evidence
-    elif visit["alert"] == RISING and evidence < visit["peak"] - _FALL_TO_FADE:
+    elif visit["alert"] == RISING and visit["peak"] - evidence > max(
+        _FALL_TO_FADE, _SHARE_TO_FADE * evidence
+    ):
         visit["alert"], news = FADED, ALERT_FADED
     return news
 
