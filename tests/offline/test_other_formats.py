@@ -69,6 +69,16 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_a_bad_row(path, capsys):
     assert complaints(capsys) == ["row 6: face: '9' is not a whole number from 1 to 6"]
 
 
+def test_an_id_that_a_spreadsheet_mangled_is_no_gambler(path, capsys):
+    write_workbook(path, {"Rolls": [["gambler", "face"], ["#N/A", 1], ["4.11111E+15", 2], ["#12+1", 3]]})
+    assert [row[1] for row in read_rows(path)] == ["#12+1"]
+    assert [text.split(" is ")[0] for text in complaints(capsys)] == [
+        "row 2: gambler_id: '#N/A'",
+        "row 3: gambler_id: '4.11111E+15'",
+    ]
+    assert read_rows(path, dialect=Dialect(unrated_ids=frozenset({"#N/A"})))[0][1] == "table:unknown"
+
+
 def test_two_sheets_of_rolls_need_a_choice(path):
     write_workbook(path, {name: [["gambler", "face"], [name, 1]] for name in ("Mon", "Tue")})
     with pytest.raises(DicewatchError, match=r"'Mon', 'Tue'.*--sheet"):

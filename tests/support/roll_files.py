@@ -96,6 +96,8 @@ def write_workbook(path, sheets):
 
 
 def _cell(place, value):
+    if value == "#N/A":
+        return f'<c r="{place}" t="e"><v>{value}</v></c>'
     if isinstance(value, str):
         return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
     if isinstance(value, datetime):

@@ -18,6 +18,8 @@ from dicewatch.offline.times import NO_TIME
 
 _BETWEEN_DICE = re.compile(r"\s*[,;|+-]\s*|\s+")
 _EXPONENT = re.compile(r"[0-9]\.?[0-9]*[eE]\+?[0-9]{1,2}")
+# Many ids turn into the same one of these, and their rolls would pass for one gambler's.
+_MANGLED_ID = r"^(#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|\d[.,]\d+E\+\d\d)$"
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "", "none", "null"), False
 )
@@ -40,7 +42,7 @@ def read_columns(columns: Mapping[str, Column], spelling: Spelling) -> tuple[Eve
         for row, reason in found.items():
             reasons.setdefault(row, f"{dialect.name(field)}: {reason}")
 
-    gamblers, found = _ids(columns["gambler_id"])
+    gamblers, found = _ids(columns["gambler_id"], dialect.unrated_ids)
     refuse("gambler_id", found)
     tables, found = _ids(columns.get("table_id", pa.nulls(size, pa.string())))
     refuse("table_id", found)
@@ -91,10 +93,14 @@ def read_columns(columns: Mapping[str, Column], spelling: Spelling) -> tuple[Eve
     return events.take(np.flatnonzero(good)) if reasons else events, good, reasons
 
 
-def _ids(column: Column) -> tuple[Ragged, Reasons]:
+def _ids(column: Column, unrated: frozenset[str] = frozenset()) -> tuple[Ragged, Reasons]:
     reasons: Reasons = {}
     if arrow.is_text(column) or pa.types.is_integer(column.type):
         ids = arrow.ragged_of(column.cast(pa.string()))
+        if ((ids.data == ord("#")) | (ids.data == ord("+"))).any():
+            for row in np.flatnonzero(arrow.mask_of(pc.match_substring_regex(column, _MANGLED_ID))).tolist():
+                if ids.text(row) not in unrated:
+                    reasons[row] = f"{shown(ids.text(row))} is a spreadsheet's error or rounding, not an id"
     else:
         texts, indices, reasons = arrow.by_distinct(column, _read_id, "")
         ids = Ragged.of_texts(texts).take(indices)
@@ -142,7 +148,7 @@ def _read_throw(value: Any, n_faces: int) -> bytes:
         return b"" if value is None else bytes([read_face(_number(value), n_faces)])
     text = value.strip("[]() ")
     dice = _BETWEEN_DICE.split(text) if text else []
-    if _EXPONENT.fullmatch(text) or "" in dice:
+    if not all(die[:1].isdigit() for die in dice) or _EXPONENT.fullmatch(text):
         dice = [text]
     if len(dice) > MAX_DICE:
         raise FieldError(f"has over {MAX_DICE} dice")

@@ -43,7 +43,7 @@ def delimited_jobs(source: Source, spelling: Spelling) -> Iterator[Job]:
 
 def _find_layout(head: bytes, dialect: Dialect) -> Layout:
     """The separator is the one that makes a header of one of the first rows."""
-    if b"\0" in head[:100]:
+    if b"\0" in head[: head.find(b"\n") + 2]:
         raise DicewatchError(f"it {NOT_UTF8}")
     lines = _lines_of(head)[: MAX_ROWS_ABOVE_HEADER + 1]
     candidates = [

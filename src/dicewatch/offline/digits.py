@@ -16,7 +16,7 @@ from dicewatch.offline.times import NO_TIME
 GAMBLER = "gambler"
 
 _GAPS = b" \t\r\n,;[]"
-_TITLE = rb"^[ \t]*[A-Za-z#`\x80-\xff].*"
+_TITLE = rb"^[ \t]*[A-Za-z#>`\x80-\xff].*"
 # Digits may run together only where no face has two.
 _DIGIT = re.compile(_TITLE + b"|[0-9]|[^0-9" + re.escape(_GAPS) + b"]+", re.MULTILINE)
 _WORD = re.compile(_TITLE + b"|[^" + re.escape(_GAPS) + b"]+", re.MULTILINE)

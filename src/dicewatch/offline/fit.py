@@ -94,7 +94,7 @@ def _leap(floor: "_Floor", first: _Step) -> _Step:
     """Plain EM crawls here, so extrapolate from two of its steps (SQUAREM), and keep that if it is better."""
     second = floor.step(first.following)
     bend = second.change - first.change
-    length = min(float(np.linalg.norm(first.change) / max(np.linalg.norm(bend), 1e-300)), 100.0)
+    length = min(math.sqrt((first.change**2).sum() / max((bend**2).sum(), 1e-300)), 100.0)
     if length <= 1 or np.abs(second.change).max() < TOLERANCE:
         return second
     logs = _logs(first.transition) + (2 * length * first.change + length**2 * bend).clip(-2, 2)
@@ -125,7 +125,7 @@ class _Floor:
 
         self._on_step()
         by_visit, counts = map(np.concatenate, zip(*self._map(count, self._pieces), strict=True))
-        log_ratios = np.bincount(self._owners, by_visit)
+        log_ratios = np.asarray(np.bincount(self._owners, by_visit), np.float64)
         share = _best_share(log_ratios, self._influence)
         log_swaps = math.log(share) + log_ratios
         log_mixed = np.logaddexp(log_swaps, math.log1p(-share))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.fields import shown
@@ -67,5 +67,11 @@ def _top_rows(sheet: CalamineSheet) -> list[list[str]]:
 
 def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
     """From the sheet's first row, empty or not."""
-    for row in sheet.iter_rows() if sheet.height else ():
-        yield [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
+    for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
+        yield list(map(_text, row))
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
