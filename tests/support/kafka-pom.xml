@@ -10,7 +10,8 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <!-- 4.3 and 4.4.0 can drop a transaction's markers when a broker restarts: KAFKA-20734. -->
+      <version>4.2.2</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

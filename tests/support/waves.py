@@ -74,7 +74,9 @@ def assert_outputs_become(deployment, expected):
         found = wait_for(enough, patience=90, pause=0.3)
     except TimeoutError:
         found = deployment.messages("segments", "alerts")
-    assert lost_and_repeated(found, expected) == (0, 0)
+    if (wrong := lost_and_repeated(found, expected)) != (0, 0):
+        late = [daemon.metric("dicewatch_late_rolls_total") for daemon in deployment.daemons]
+        raise AssertionError(f"lost and repeated, of {len(expected)}: {wrong}; late rolls: {late}")
     assert by_gambler(found) == by_gambler(expected)
 
 

@@ -96,15 +96,13 @@ class Window:
     def last_times(self, count: int) -> Integers:
         return np.concatenate([part.events.times for part in self._parts])[-count:]
 
-    def table_times(self) -> Integers:
-        """The time of each table's last event here."""
+    def votes(self, most: int) -> Integers:
+        """What time the tables here say it is: each one's first held event, once an event up to `most`."""
         if not self._parts:
             return np.empty(0, np.int64)
-        events, tables = Events.concatenate([part.events for part in self._parts]), Names()
-        codes = tables.codes(events.tables)
-        latest = np.empty(len(tables), np.int64)
-        latest[codes] = events.times
-        return latest
+        events = Events.concatenate([part.events for part in self._parts])
+        _, firsts, counts = np.unique(Names().codes(events.tables), return_index=True, return_counts=True)
+        return np.repeat(events.times[firsts], np.minimum(counts, most))
 
     def release(self, before: float, keep_span: float = math.inf) -> list[Events]:
         """Take out the events before a time, and all but the last `keep_span` read."""
@@ -132,7 +130,8 @@ def release(windows: Mapping[Window, bool], size: int) -> list[Events]:
     }
     released = _release_before(windows, min(bounds.values(), default=math.inf))
     if full := [window for window in behind if window.span() >= size]:
-        floor_time = np.median(np.concatenate([window.table_times() for window in windows]))
+        # Neither one busy table nor many stray events should decide.
+        floor_time = np.median(np.concatenate([window.votes(size // 512) for window in windows]))
         for window in full:
             times = window.last_times(tail)[: tail // 2]
             bounds[window] = times[np.abs(times - floor_time).argmin()]

@@ -11,6 +11,7 @@ from dicewatch.stream.wire import Broker, TopicInfo
 
 MAX_RECORD_BYTES = 900_000  # under the brokers' default limit of 1 MiB
 _DAY_MS = 86_400_000
+_CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
 
 
 class Topic(NamedTuple):
@@ -38,10 +39,20 @@ def owned_topics(settings: Settings) -> list[Topic]:
 
     def compacted(name: str, partitions: int, purpose: str) -> Topic:
         config = {"cleanup.policy": "compact", "segment.bytes": str(2**24)}
-        return Topic(settings.topic(name), partitions, config, ("cleanup.policy",), purpose)
+        return Topic(
+            settings.topic(name),
+            partitions,
+            config | _CLEAN_ELECTIONS,
+            ("cleanup.policy", *_CLEAN_ELECTIONS),
+            purpose,
+        )
 
     def trimmed(name: str, partitions: int, purpose: str) -> Topic:
-        forever = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+        forever = {
+            "cleanup.policy": "delete",
+            "retention.ms": "-1",
+            "retention.bytes": "-1",
+        } | _CLEAN_ELECTIONS
         return Topic(
             settings.topic(name), partitions, forever | {"segment.bytes": str(2**26)}, (*forever,), purpose
         )
