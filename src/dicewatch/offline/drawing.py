@@ -10,7 +10,7 @@ from dicewatch.offline.wording import clock
 from dicewatch.printable import printable
 
 _WIDTH, _HEIGHT = 1000, 230
-_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 900, 22, 190
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 885, 22, 190
 _ROW_ROLLS = 50
 
 
