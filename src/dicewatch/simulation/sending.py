@@ -17,10 +17,9 @@ from dicewatch.settings import Settings
 from dicewatch.simulation.files import Witness
 from dicewatch.simulation.floor import Floor
 from dicewatch.simulation.throws import Throws, table_id
-from dicewatch.stream.connection import client_options
+from dicewatch.stream.connection import check_connection, client_options
 
 _PATIENCE = 30  # seconds; an idempotent producer would retry for ever
-_REQUEST_TIMEOUT_MS = 10_000
 _SHORTEST_PAUSE = 0.01
 _MOST_THROWS_AT_ONCE = 10_000
 
@@ -92,9 +91,9 @@ class _Sender:
 
 @asynccontextmanager
 async def _connected(settings: Settings, witness: Witness | None) -> AsyncIterator[_Sender]:
-    options = client_options(settings) | {"request_timeout_ms": _REQUEST_TIMEOUT_MS}
+    await check_connection(settings)
     producer = AIOKafkaProducer(
-        **options, enable_idempotence=True, compression_type="lz4", max_batch_size=256 * 1024
+        **client_options(settings), enable_idempotence=True, compression_type="lz4", max_batch_size=256 * 1024
     )
     failure = f"cannot send to the topic {settings.rolls_topic} at {settings.bootstrap_servers}"
     try:
