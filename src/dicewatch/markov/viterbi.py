@@ -76,7 +76,12 @@ def best_paths(
         for state in range(n_states):
             work[SCORE, state] = log_start[state] + log_emission[sequence[0], state]
         for at in range(1, len(sequence)):
-            work, spare = spare, work  # a copy would hold up the next step
+            # With few states a copy holds up the next step; with many, a swap stops vectorising.
+            if n_states <= 8:
+                work, spare = spare, work
+            else:
+                for state in range(n_states):
+                    spare[SCORE, state] = work[SCORE, state]
             viterbi_step(n_states, log_transition, log_emission, sequence[at], spare, SCORE, work)
             for state in range(n_states):
                 pointers[at, state] = np.int32(work[SOURCE, state])
