@@ -1,3 +1,4 @@
+import json
 import math
 from itertools import groupby
 
@@ -6,12 +7,13 @@ import pytest
 from hmmlearn.hmm import CategoricalHMM
 
 from dicewatch.detection.detector import Detector
-from dicewatch.detection.model import DEFAULT_MODEL
+from dicewatch.detection.model import DEFAULT_MODEL, parse_model
 from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import format_time
 from tests.detection.dice import START, THREE_STATES, events, run, segments, swapper
+from tests.markov.oracles import shared_data
 
 
 def offline_runs(model, faces):
@@ -56,6 +58,14 @@ def test_closed_segments_are_the_offline_paths_loaded_runs_in_every_field(model,
             assert moments == [format_time(own_times[roll]) for roll in (0, first, last)]
             ratio = sum(math.log(model.emission[state][face] * 6) for face in shown)
             assert segment.log_likelihood_ratio == pytest.approx(ratio, abs=1e-4)
+
+
+def test_the_segments_of_durbins_rolls_are_the_published_path():
+    data = shared_data("durbin.json")
+    detector, path = Detector(Rules(parse_model(json.dumps(data["model"])))), ["F"] * 300
+    for segment in segments(run(detector, events([int(face) - 1 for face in data["rolls"]])), "closed"):
+        path[segment.first_roll : segment.last_roll + 1] = "L" * segment.rolls
+    assert "".join(path) == data["viterbi"]
 
 
 @pytest.mark.parametrize("lag", [0, 1, 5, 64])
