@@ -14,7 +14,7 @@ import yaml
 
 from dicewatch.cli.main import build_parser
 from dicewatch.settings import Settings
-from tests.support.programs import program
+from tests.support.programs import program, unavailable
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -45,6 +45,8 @@ def test_each_rule_has_a_case_that_fires_and_a_runbook_entry():
 
 
 def test_the_compose_file():
+    if output(program("docker-compose"), "version", "--short").startswith("1."):
+        unavailable("docker-compose is older than version 2")
     config = output(program("docker-compose"), "config", "--format", "json", DICEWATCH_HTTP_TOKEN="token")
     for service in json.loads(config)["services"].values():
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))

@@ -90,7 +90,7 @@ export function lineChart({ title, x, y, lines, levels = [], dots = [] }) {
       svg("text", { class: "x", x: percent(across(value)), y: "100%", dy: 18 }, x.label(value))),
     levels.map((level) => [
       rule(level.y, "level"),
-      svg("text", { class: "note", dx: 6, dy: -6, y: percent(down(level.y)) }, level.text),
+      svg("text", { class: "note", x: "100%", dy: 16, y: percent(down(level.y)) }, level.text),
     ]),
     svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
       lines.map((line) => svg("polyline", { class: line.look, points: path(line.points) }))),

@@ -23,7 +23,7 @@ function alertCard({ alert, table_id: table, heard, dice }) {
     parts.labelled("Evidence",
       html("span", {},
         html("span", { class: "large" }, words.number(alert.evidence, 1)),
-        html("span", { class: "dim" }, ` threshold ${words.number(alert.threshold, 1)}`)),
+        html("span", { class: "dim" }, ` threshold\u00a0${words.number(alert.threshold, 1)}`)),
       meter(alert.evidence, alert.threshold)),
     parts.labelled("Video to pull", parts.video(alert, 2)),
     html("div", { class: "foot" },
@@ -81,7 +81,7 @@ export function tablePage({ table: found }) {
     html("div", { class: "panel facts" },
       parts.labelled(["Table", table?.alerted_gamblers.length > 0 && parts.alertTag()], html("h1", { class: "large" }, words.id(found.table_id))),
       facts),
-    parts.panel("Alerts at this table", null, found.alerts.length ? parts.alertList(found.alerts) : parts.empty("None.")),
+    parts.panel("Alerts that involve this table", null, found.alerts.length ? parts.alertList(found.alerts) : parts.empty("None.")),
     parts.panel("Gamblers last seen here", null,
       found.gamblers.length ? parts.gamblerList(found.gamblers) : parts.empty("None.")));
 }
