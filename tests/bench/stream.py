@@ -106,8 +106,8 @@ class Bench:
     def live(self, rows):
         contenders = {"dicewatch": Daemon()}
         if "streams" in self.peers:
-            self.streams.store = "memory"
             self._warm_jit()
+            self.streams.store = "memory"
             contenders["Kafka Streams"] = self.streams
         self.streams.tuned = False
         table = []
@@ -178,7 +178,8 @@ class Bench:
     def _warm_jit(self):
         if not self._jit_is_warm:
             parts = self._parts(Shape(), self.rolls)
-            for _ in range(2):
+            for store in _STORES:
+                self.streams.store = store
                 self._rate(self.streams, Shape(), parts)
         self._jit_is_warm = True
 
