@@ -5,7 +5,7 @@ written in a transaction, which is committed once the contender has warmed up an
 from that commit until a read_committed reader has the last segment.
 
 The peers do less than the daemon: the default model only, and no alerts, refit, resend check, merge by event
-time or ending of visits by the clock.
+time or ending of visits by the clock. Quix Streams drains a sixth as many rolls, to keep the run short.
 """
 
 import argparse
@@ -52,8 +52,9 @@ class Bench:
         self.streams = streams
         self.peers = peers
         self.rounds = 1 if quick else 5
-        self.rolls = 500_000 if quick else 2_000_000
-        self.seconds = 4 if quick else 7
+        self.rolls = 375_000 if quick else 1_500_000
+        self.most_gamblers = 250_000 if quick else 1_000_000
+        self.seconds = 4 if quick else 6
         self._jit_is_warm = False
 
     def drain(self, rows):
@@ -68,7 +69,7 @@ class Bench:
                     self._choose_store(shape, parts)
                     turns["Kafka Streams"] = partial(self._rate, self.streams, shape, parts)
                 if "quix" in self.peers:
-                    few = self._parts(shape, self.rolls // 5, warm_up=5000)
+                    few = self._parts(shape, self.rolls // 6, warm_up=5000)
                     turns["Quix Streams"] = partial(self._rate, QuixStreams(), shape, few)
                 if "getmany" in self.peers:
                     run = stack.enter_context(Run(self.cluster, shape))
@@ -139,7 +140,7 @@ class Bench:
 
     def memory(self, _):
         """Each restart must close segments that were open before it, which shows that the state came back."""
-        source = Input(Shape(gamblers=self.rolls // 2))
+        source = Input(Shape(gamblers=self.most_gamblers))
         marks = [source.new_marks(MARKS) for _ in range(self.rounds + 1)]
         load = source.part(source.crowd(self.rolls) + source.throws_of(marks[0], SIXES))
         probes = [
