@@ -31,7 +31,7 @@ class Names:
         return self._count
 
     def text(self, code: int) -> str:
-        return self.column().text(code)
+        return self._data[self._offsets[code] : self._offsets[code + 1]].tobytes().decode()
 
     def column(self) -> Ragged:
         """Every id, by code. A view."""

@@ -16,6 +16,6 @@ def decoding_order(events: Events) -> Integers:
     names = Names()
     codes = names.codes(events.tables)
     ranks = np.empty(len(names), np.int64)
-    ranks[sorted(range(len(names)), key=names.column().__getitem__)] = np.arange(len(names))
+    ranks[sorted(range(len(names)), key=names.text)] = np.arange(len(names))  # code points sort as UTF-8 does
     moments = np.concatenate(([0], np.cumsum(~same_as_next)))
     return order[np.argsort(moments * len(names) + ranks[codes[order]], kind="stable")]

@@ -6,6 +6,7 @@ settle go one by one through `fields`, which has the last word and says what is 
 
 import codecs
 import re
+import struct
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -254,9 +255,9 @@ class EventReader:
     def _times(self, values: list[Any], refuse: Refuse) -> tuple[Integers, Integers]:
         """The times, and the rows that give none."""
         try:
-            numbers = np.frombuffer(array("d", values))
+            numbers = np.frombuffer(struct.pack(f"{len(values)}d", *values))
             milliseconds = np.where(numbers < MILLISECONDS_FROM, numbers.clip(-1, MAX_TIME) * 1000, numbers)
-        except (TypeError, OverflowError):
+        except (struct.error, OverflowError):
             if values.count(None) == len(values):
                 return np.empty(len(values), np.int64), np.arange(len(values))
             milliseconds = _iso_seconds(values) * 1000

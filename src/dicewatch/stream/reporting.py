@@ -29,7 +29,6 @@ class Reporter:
     def __init__(self, context: Context, status: Status) -> None:
         self._context, self._units, self._metrics = context, status.units, context.metrics
         self._reports: asyncio.Queue[list[FloorReport]] = asyncio.Queue(1)
-        self._portrayed: dict[int, int] = {}
         self._shown: Live | None = None
         metrics = self._metrics
         metrics.active_gamblers.set_function(
@@ -61,17 +60,7 @@ class Reporter:
         while True:
             await asyncio.sleep(1)
             tables = [table for router in self._routers() for table in router.tables.activity()]
-            gamblers = []
-            for shard in self._shards():
-                if (
-                    shard.detector
-                    and shard.restored
-                    and shard.last_heard > self._portrayed.get(shard.number, 0)
-                ):
-                    gamblers += shard.detector.portraits(
-                        self._portrayed.get(shard.number, 0) + 1, _PORTRAITS_PER_SHARD
-                    )
-                    self._portrayed[shard.number] = shard.last_heard
+            gamblers = [one for shard in self._shards() for one in shard.new_portraits(_PORTRAITS_PER_SHARD)]
             parts = [
                 slice(i, i + _ENTRIES_PER_REPORT)
                 for i in range(0, max(len(tables), len(gamblers)), _ENTRIES_PER_REPORT)

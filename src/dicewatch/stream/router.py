@@ -37,6 +37,7 @@ from dicewatch.stream.topics import check_rolls_topic
 from dicewatch.stream.unit import POLL_SECONDS, Context, Unit
 from dicewatch.stream.wire import LogChangedError, TopicInfo
 
+_MOST_LOOKS = 3
 _TOPIC_CHECK_SECONDS = 2
 _SILENT_PARTITION_SECONDS = 15
 _MOST_REJECTIONS = 5000  # a transaction has to stay short
@@ -70,8 +71,7 @@ class Router(Unit):
         committing: asyncio.Task[None] | None = None
         try:
             while not self.stopping.is_set():
-                await self._fetch()
-                rejected, sent = await self._parse()
+                rejected, sent = await self._read()
                 if committing:
                     await committing
                 if self._journal_is_due():
@@ -167,13 +167,13 @@ class Router(Unit):
     def _has_room(self, intake: Intake) -> bool:
         return intake.rereading or intake.window.span() < merge.window_size(len(self._intakes))
 
-    async def _fetch(self) -> None:
+    async def _fetch(self, may_wait: bool) -> None:
         hungry = [intake.cursor for intake in self._intakes.values() if self._has_room(intake)]
         wait = min(POLL_SECONDS, self._tick_seconds, self.settings.refit_interval or POLL_SECONDS)
-        if not self._intakes:
+        if not self._intakes:  # more routers than partitions
             await asyncio.sleep(wait)
         size = min(2**22, max(2**18, 2**24 // max(1, len(self._intakes))))
-        await self.broker.poll(hungry, 0 if self._behind() else wait, size)
+        await self.broker.poll(hungry, wait if may_wait and not self._behind() else 0, size)
         # Before anything fetched is used: the topic may have been made again while this process was paused.
         if time.monotonic() - self._checked_at > _TOPIC_CHECK_SECONDS:
             await self._check_topic()
@@ -187,14 +187,26 @@ class Router(Unit):
                 self._intakes[partition] = Intake(self.source(), partition, Place(0))
         self._checked_at = time.monotonic()
 
-    async def _parse(self) -> tuple[list[Rejected], int]:
+    async def _read(self) -> tuple[list[Rejected], int]:
         """Returns the rejections, and the earliest Kafka timestamp seen."""
         rejected: list[Rejected] = []
-        rejected_bytes, sent = 0, now_ms()
+        sent = 2**62
+        # A fetch reads one partition after another, and can miss a roll older than one that it brings.
+        for look in range(_MOST_LOOKS):
+            await self._fetch(may_wait=look == 0)
+            if not any(intake.cursor.fetched for intake in self._intakes.values()):
+                break
+            sent = min(sent, await self._parse(rejected))
+            if self._behind():
+                break
+        return rejected, min(sent, now_ms())
+
+    async def _parse(self, rejected: list[Rejected]) -> int:
+        rejected_bytes, sent = sum(len(rejection.value_base64) for rejection in rejected), now_ms()
         for intake in sorted(self._intakes.values(), key=lambda intake: intake.window.span()):
             while intake.cursor.fetched and self._has_room(intake):
                 if len(rejected) > _MOST_REJECTIONS or rejected_bytes > _MOST_REJECTED_BYTES:
-                    return rejected, sent
+                    return sent
                 with self.computing():
                     count, some, timestamp = intake.read_some(self._reader, self.tables, now_ms())
                 self.metrics.events.inc(count)
@@ -203,7 +215,7 @@ class Router(Unit):
                 sent = min(sent, timestamp) if timestamp > 0 else sent
                 if intake.cursor.fetched:
                     await asyncio.sleep(0)
-        return rejected, sent
+        return sent
 
     def _route(self, rejected: list[Rejected], sent: int) -> asyncio.Task[None] | None:
         """Build the next transaction and start it. All of these commit together or not at all:

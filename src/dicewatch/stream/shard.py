@@ -6,6 +6,7 @@ Snapshots are rare. Recovery loads the last one and replays the log in silence u
 import asyncio
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from dicewatch.detection.detector import DETECTOR_VERSION, Detector, Outcome
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
+from dicewatch.events.floor import Portrait
 from dicewatch.events.messages import Alert, Finding, encode, format_time
 from dicewatch.stream.control import now_ms
 from dicewatch.stream.intake import rejection
@@ -29,6 +31,10 @@ _MOST_OUTPUTS = 5000  # a transaction has to stay short
 _WORK_PER_ENTRY = 300
 _SNAPSHOT_WORK = 2_000_000
 _SNAPSHOT_WORK_PER_GAMBLER = 40
+
+# The kernels release the interpreter, so a large entry is decoded beside the router's parsing.
+_THREADED_BYTES = 2**16
+_WORKER = ThreadPoolExecutor(1)
 
 _LOST_WITH_STATE = "its gamblers' evidence; their open segments and alerts will never end"
 
@@ -49,7 +55,8 @@ class Shard(Unit):
         self.detector: Detector | None = None
         self._cursor = Cursor(self.source(), number, 0)
         self._counted_to = 0
-        self.last_heard = 0
+        self._last_heard = self._portrayed = 0
+        self._in_other_thread = False
 
     def source(self) -> str:
         return self.settings.topic("routed")
@@ -57,8 +64,15 @@ class Shard(Unit):
     def backlog(self) -> int:
         return max(0, self._cursor.end - self._cursor.offset)
 
+    def new_portraits(self, most: int) -> list[Portrait]:
+        """Of gamblers heard since the last call."""
+        if not (self.detector and self.restored) or self._in_other_thread:
+            return []
+        since, self._portrayed = self._portrayed + 1, self._last_heard
+        return self.detector.portraits(since, most)
+
     async def work(self) -> None:
-        self.detector = None  # free it before the next is built
+        self._in_other_thread, self.detector = False, None  # free it before the next is built
         self.detector = detector = await self._restore()
         cursor, committed_at = self._cursor, time.monotonic()
         self._uncommitted = _Uncommitted()
@@ -68,8 +82,14 @@ class Shard(Unit):
             await self.broker.poll([cursor], POLL_SECONDS)
             while cursor.fetched:
                 for record in cursor.take(2**20):
-                    with self.computing():
+                    if len(record.value or b"") < _THREADED_BYTES:
                         self._apply(detector, record)
+                    else:
+                        self._in_other_thread = True
+                        await asyncio.get_running_loop().run_in_executor(
+                            _WORKER, self._apply, detector, record
+                        )
+                        self._in_other_thread = False
                     if len(self._uncommitted.records) > _MOST_OUTPUTS:
                         await self._commit(record.offset + 1)
                 if cursor.fetched:
@@ -149,6 +169,10 @@ class Shard(Unit):
         return detector
 
     def _apply(self, detector: Detector, record: Record) -> None:
+        with self.computing():
+            self._apply_entry(detector, record)
+
+    def _apply_entry(self, detector: Detector, record: Record) -> None:
         entry: Entry = load(record.value, cast(Any, Entry))
         replaying = record.offset < self._checkpoint.position
         self._replay_work += _WORK_PER_ENTRY
@@ -158,7 +182,7 @@ class Shard(Unit):
                 events = entry.events()
                 outcome, sent = detector.feed(events, entry.now), entry.sent
                 self._replay_work += outcome.rolls
-                self.last_heard = max(self.last_heard, entry.now)
+                self._last_heard = max(self._last_heard, entry.now)
                 if not replaying:
                     self._uncommitted.rolls = True
                     self._refuse(events, outcome, record.offset)

@@ -17,6 +17,7 @@ from io import BytesIO
 from typing import Any, NamedTuple, Protocol, Self
 
 import aiokafka.client
+import aiokafka.conn
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
@@ -34,6 +35,8 @@ _OPEN_TRANSACTION_PATIENCE = 120  # twice the time that most producers allow the
 
 # A transaction that follows another at once is told to wait while the markers are written: a millisecond or two.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
+# With its 64 KiB, reading a large response is paused and resumed at every chunk.
+aiokafka.conn.READER_LIMIT = 2**26
 
 
 class Record(Protocol):
