@@ -37,6 +37,17 @@ def test_kill_at_every_step_of_a_commit(deployment, unit):
     run.assert_equal_to_scan()
 
 
+def test_a_kill_amid_one_entrys_many_outputs(deployment):
+    deployment.settings |= {"shards": 1, "session_timeout": 2}
+    events = [{"table_id": "T", "gambler_id": n, "faces": [6] * 25, "ts": 1} for n in range(6000)]
+    deployment.send([("T", json.dumps(events))])
+    # Two transactions make the first snapshot; the third holds the first of the outputs.
+    deployment.start(command=(sys.executable, dying.__file__, "shard", "committed", "3")).process.wait(180)
+    assert len(wait_for(lambda: deployment.messages("segments"))) < len(events)
+    deployment.start(visit_gap=1)
+    assert_outputs_become(deployment, deployment.scan(events))
+
+
 def test_one_two_three_one_instances_and_a_zombie(deployment):
     run, daemons = Run(deployment), []
     for _ in range(3):

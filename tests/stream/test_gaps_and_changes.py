@@ -1,10 +1,12 @@
 """Lost data stops the daemon until it is accepted; changed settings keep the evidence, or are refused."""
 
+import os
 import re
 
 import pytest
+from confluent_kafka.admin import NewTopic
 
-from tests.support.daemon import wait_for
+from tests.support.daemon import Deployment, wait_for
 from tests.support.waves import OPENING, unfinished
 
 
@@ -58,6 +60,41 @@ def test_input_made_again_and_already_longer(deployment):
     assert "made again" in daemon.complaint()
     assert daemon.metric("dicewatch_rolls_total") == 5
     accept_and_go_on(deployment, daemon, rolls=25)
+
+
+def test_a_mistyped_topic_is_a_gap_that_clears_when_mended(deployment):
+    run_once(deployment, sixes(5)).stop()
+    deployment.admin.create_topics([NewTopic(other := f"other-{deployment.app_id}", 1)])[other].result(60)
+    daemon = deployment.start(rolls_topic=other)
+    assert "the setting changed" in daemon.complaint()
+    wait_for(lambda: "WAITING" in deployment.command("gaps").stdout)
+    daemon.stop()
+    run_once(deployment, sixes(3, 5))
+    assert "cleared" in deployment.command("gaps").stdout
+    assert deployment.command("gaps", "accept").stdout == "No gap is waiting.\n"
+
+
+def test_a_log_cut_short_is_read_from_the_cut_however_far_it_has_grown_since(start_cluster, tmp_path):
+    cluster = start_cluster()
+    with Deployment(cluster.bootstrap, tmp_path) as deployment:
+        deployment.create(partitions=1)
+        deployment.send(sixes(5))
+        (segment,) = cluster.data().glob(f"{deployment.rolls_topic}-0/*.log")
+        kept = segment.stat().st_size
+        deployment.send(sixes(5, 5))
+        daemon = deployment.start()
+        wait_for(lambda: daemon.metric("dicewatch_rolls_total") == 10)
+        daemon.stop()
+        cluster.kill()
+        os.truncate(segment, kept)
+        cluster.start()
+        daemon = deployment.start()
+        assert "read to offset 10 and then ended at 5" in daemon.complaint()
+        deployment.send(
+            sixes(20, 10), "lz4"
+        )  # a new producer: the broker has forgotten the old one's sequence
+        accept_and_go_on(deployment, daemon, rolls=20)
+    cluster.kill()
 
 
 @pytest.mark.parametrize(

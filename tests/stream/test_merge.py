@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from dicewatch.detection.detector import Detector
+from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
 from dicewatch.events.fields import Dialect
 from dicewatch.events.order import decoding_order
@@ -14,7 +16,8 @@ from dicewatch.events.reader import EventReader
 from dicewatch.stream import merge
 from dicewatch.stream.intake import Intake
 from dicewatch.stream.membership import spread
-from dicewatch.stream.stored import Place
+from dicewatch.stream.playback import Playback
+from dicewatch.stream.stored import Place, Rolls, Tick, dump
 from dicewatch.stream.tables import FORGET_AFTER_MS, Tables
 from tests.support.waves import OPENING
 
@@ -37,11 +40,12 @@ def route(logs, chance, restarts):
         for intake, log in zip(intakes, logs, strict=True):
             intake.cursor.stable_end = len(log)
             if intake.cursor.behind and (intake.rereading or intake.window.span() < SIZE):
-                intake.cursor._batches = batch(intake.cursor, log)
+                if not intake.cursor.fetched:
+                    intake.cursor._batches = batch(intake.cursor, log)
                 rejected += [(r.partition, r.offset, r.index) for r in intake.read_some(reader, tables, 0)[1]]
         most_held = max(most_held, *(len(intake.window) for intake in intakes))
         backlogs = {intake.window: intake.cursor.behind for intake in intakes}
-        if not any(intake.rereading for intake in intakes) and (released := merge.release(backlogs, SIZE)):
+        if not any(intake.rereading for intake in intakes) and (released := merge.release(backlogs, SIZE)[0]):
             events = Events.concatenate(released)
             for row in decoding_order(events):
                 routed[events.gamblers.text(row)].append(int(events.times[row]))
@@ -83,6 +87,36 @@ def test_everybody_else_is_routed_in_order_and_once_whatever_one_clock_says(shif
     assert routed == truth
     assert sorted(rejected) == sorted(bad)
     assert most_held < SIZE + 12 * array
+
+
+def test_small_transactions_change_nothing(monkeypatch):
+    monkeypatch.setattr(merge, "TRANSACTION_BYTES", 600)
+    events = [{"table_id": n % 7, "gambler_id": "g", "face": 1, "ts": OPENING + n} for n in range(2000)]
+    logs = [[event for event in events if event["table_id"] % 3 == partition] for partition in range(3)]
+    assert route(logs, random.Random(1), 0.01)[0] == {"g": [event["ts"] for event in events]}
+
+
+def test_a_batch_full_of_faults_is_read_in_slices():
+    intake, junk = Intake("rolls", 0, Place(0)), json.dumps([1] * 4000).encode()
+    intake.cursor.offset = 6
+    intake.cursor._batches = iter([[SimpleNamespace(offset=n, timestamp=1, value=junk) for n in range(6)]])
+    slices = [
+        (intake.read_some(EventReader(Dialect()), Tables(1), 0)[0], intake.place().read_to) for _ in range(3)
+    ]
+    assert slices == [(8000, 2), (8000, 4), (8000, 6)]
+    assert not intake.cursor.fetched
+
+
+def test_a_tick_from_a_clock_far_ahead_does_not_rule_once_the_clock_is_mended():
+    playback, statuses = Playback(Detector(Rules()), [0]), []
+    entries = [Tick(0, OPENING + YEAR)]
+    for now in range(OPENING, OPENING + 40):
+        entries += [*Rolls.split(Events.of_rows([("g", "T", [5], now)]), now, now), Tick(0, now)]
+    for entry in entries:
+        effect = playback.apply(SimpleNamespace(offset=0, value=dump(entry)), None)
+        statuses += [output.status for output in effect.outputs]
+    assert statuses[:2] == ["open", "raised"]
+    assert "ended" not in statuses
 
 
 def test_equal_times_for_ever_keep_their_order_and_do_not_stall():

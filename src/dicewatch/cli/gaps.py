@@ -28,7 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
     accepting = arguments.action == "accept"
     gaps = asyncio.run(accept_gaps(settings, arguments.ids) if accepting else list_gaps(settings))
     for gap in gaps:
-        state = f"accepted {gap.accepted}" if gap.accepted else "WAITING"
+        state = (
+            "WAITING"
+            if gap.waiting
+            else f"accepted {gap.accepted}"
+            if gap.accepted
+            else f"cleared {gap.cleared}"
+        )
         print(f"{gap.id}  found {gap.found}  {state}\n  {gap.description}.")
     if not gaps:
         print("No gap is waiting.")

@@ -72,7 +72,7 @@ async def accept_gaps(settings: Settings, ids: list[str]) -> list[Gap]:
         control = await Control.read(broker, settings)
         if unknown := set(ids) - {gap.id for gap in control.gaps()}:
             raise DicewatchError(f"there is no gap {min(unknown)!r}: see `dicewatch gaps`")
-        waiting = [gap for gap in control.gaps() if not gap.accepted and (gap.id in ids or not ids)]
+        waiting = [gap for gap in control.gaps() if gap.waiting and (gap.id in ids or not ids)]
         accepted = [replace(gap, accepted=format_time(now_ms())) for gap in waiting]
         for gap in accepted:
             await control.write(f"accepted/{gap.id}", gap)

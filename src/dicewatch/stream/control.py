@@ -2,13 +2,11 @@
 
 import asyncio
 import time
-from hashlib import blake2b
 from typing import Self, TypeVar
 
 from msgspec import Struct
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.messages import format_time
 from dicewatch.settings import Settings
 from dicewatch.stream.connection import client_options
 from dicewatch.stream.follow import follow_records
@@ -21,12 +19,6 @@ Value = TypeVar("Value")
 
 def now_ms() -> int:
     return int(time.time() * 1000)
-
-
-class GapError(Exception):
-    def __init__(self, gap: Gap) -> None:
-        super().__init__(gap.description)
-        self.gap = gap
 
 
 class Control:
@@ -98,9 +90,3 @@ class Control:
 
     def accepted(self, gap_id: str) -> Gap | None:
         return self.get(f"accepted/{gap_id}", Gap)
-
-    def require_accepted(self, identity: tuple[object, ...], description: str) -> None:
-        """Raises GapError unless an operator has accepted this very loss."""
-        gap_id = blake2b(repr(identity).encode(), digest_size=6).hexdigest()
-        if not self.accepted(gap_id):
-            raise GapError(Gap(gap_id, description, format_time(now_ms())))

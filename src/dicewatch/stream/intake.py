@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from dicewatch.events.messages import Rejected
-from dicewatch.events.reader import EventReader, Fault, array_elements
+from dicewatch.events.reader import EventReader, Fault, Reading, array_elements
 from dicewatch.stream.merge import HeldRuns, Window, event_keys
 from dicewatch.stream.stored import Place
 from dicewatch.stream.tables import Tables
 from dicewatch.stream.wire import Cursor, Record
 
 MAX_COPIED_BYTES = 65_536
+MOST_REJECTIONS = 5000  # at a time, and one message's more: a transaction has to stay short
 _SLICE_BYTES = 2**19  # its objects stay in the processor's cache
 
 
@@ -33,11 +34,15 @@ def rejection(
     )
 
 
+def first_unrouted(place: Place) -> int:
+    return min(HeldRuns.unpack(place.held).first_offset(place.read_to), place.read_to)
+
+
 class Intake:
     def __init__(self, topic: str, partition: int, place: Place) -> None:
         self._restored = place
         self._restored_runs = HeldRuns.unpack(place.held)
-        self.cursor = Cursor(topic, partition, self._restored_runs.first_offset(place.read_to))
+        self.cursor = Cursor(topic, partition, first_unrouted(place))
         self.window = Window()
 
     @property
@@ -56,7 +61,7 @@ class Intake:
 
     def read_some(self, reader: EventReader, tables: Tables, now: int) -> tuple[int, list[Rejected], int]:
         """Parse a slice of what is fetched. Returns the count of new events, the rejections, and a timestamp."""
-        records = self.cursor.take(_SLICE_BYTES)
+        records, reading = self._next_slice(reader)
         if not records:
             return 0, [], now
         first = records[0].offset
@@ -64,9 +69,6 @@ class Intake:
             offsets = np.arange(first, first + len(records))
         else:
             offsets = np.array([record.offset for record in records])
-        reading = reader.read(
-            [record.value for record in records], lambda: [record.timestamp for record in records]
-        )
         events, faults = reading.events, reading.faults
         keys = event_keys(offsets[reading.messages], reading.elements)
 
@@ -93,6 +95,27 @@ class Intake:
             events, keys = events.take(np.flatnonzero(wanted)), keys[wanted]
         self.window.add(events, keys, np.sort(skipped))
         return count, list(self._rejections(records, faults)), records[0].timestamp
+
+    def _next_slice(self, reader: EventReader) -> tuple[list[Record], Reading]:
+        """One producer's batch can unpack to any size and any number of faults, so a slice may end inside it."""
+        records = self.cursor.take(_SLICE_BYTES)
+        values = [record.value or b"" for record in records]
+        count = len(records)
+        if sum(map(len, values)) > 4 * _SLICE_BYTES:
+            count = int(np.cumsum(list(map(len, values))).searchsorted(_SLICE_BYTES)) + 1
+
+        def read() -> Reading:
+            return reader.read(values[:count], lambda: [record.timestamp for record in records])
+
+        reading = read()
+        if (
+            len(reading.faults) > MOST_REJECTIONS
+            and (fewer := reading.faults[MOST_REJECTIONS].message + 1) < count
+        ):
+            count = fewer
+            reading = read()
+        self.cursor.put_back(records[count:])
+        return records[:count], reading
 
     def _rejections(self, records: list[Record], faults: list[Fault]) -> Iterator[Rejected]:
         split: tuple[int, list[bytes] | None] = (-1, None)

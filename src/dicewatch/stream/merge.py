@@ -20,6 +20,7 @@ from dicewatch.events.columns import Events, Integers
 from dicewatch.events.names import Names
 from dicewatch.events.reader import MAX_EVENTS
 
+TRANSACTION_BYTES = 2**24  # well within a transaction's time, on a slow link too
 _ELEMENT_BITS = MAX_EVENTS.bit_length()
 
 
@@ -29,7 +30,7 @@ def event_keys(offsets: Integers, elements: Integers) -> Integers:
 
 
 def window_size(partitions: int) -> int:
-    return min(2**17, max(2**12, 2**21 // max(partitions, 1)))
+    return min(2**17, max(2**12, 2**20 // max(partitions, 1)))
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,13 @@ class Window:
         if len(keys):
             self._parts.append(_Part(events, keys, ordinals))
 
+    def size_in_bytes(self) -> int:
+        """About what routing all of it would write."""
+        batches = (part.events for part in self._parts)
+        return sum(
+            len(b.gamblers.data) + len(b.tables.data) + len(b.faces.data) + 26 * len(b) for b in batches
+        )
+
     def span(self) -> int:
         """Events read since the oldest that is held."""
         return self._next_ordinal - int(self._parts[0].ordinals[0]) if self._parts else 0
@@ -121,26 +129,38 @@ class Window:
         return released
 
 
-def release(windows: Mapping[Window, bool], size: int) -> list[Events]:
-    """What is safe to route now. `windows` tells for each whether its partition has a backlog."""
+def release(windows: Mapping[Window, bool], size: int) -> tuple[list[Events], bool]:
+    """What to route now, and whether more is due. `windows` tells for each whether it has a backlog."""
     tail = size // 4
     behind = [window for window, backlog in windows.items() if backlog]
     bounds = {
         window: window.last_times(tail).min() if len(window) >= tail else -math.inf for window in behind
     }
-    released = _release_before(windows, min(bounds.values(), default=math.inf))
-    if full := [window for window in behind if window.span() >= size]:
+    cap = _time_that_fills_a_transaction(windows)
+    watermark = min(bounds.values(), default=math.inf)
+    released = _release_before(windows, min(watermark, cap))
+    if watermark <= cap and (full := [window for window in behind if window.span() >= size]):
         # Neither one busy table nor many stray events should decide.
         floor_time = np.median(np.concatenate([window.votes(size // 512) for window in windows]))
         for window in full:
             times = window.last_times(tail)[: tail // 2]
             bounds[window] = times[np.abs(times - floor_time).argmin()]
         watermark = min(bounds.values())
-        released += _release_before(windows, watermark)
+        released += _release_before(windows, min(watermark, cap))
         for window in full:
-            if bounds[window] == watermark:
+            if bounds[window] == watermark <= cap:
                 released += window.release(watermark, keep_span=size // 2)
-    return released
+    return released, watermark > cap
+
+
+def _time_that_fills_a_transaction(windows: Iterable[Window]) -> float:
+    held = [window for window in windows if len(window)]
+    share = TRANSACTION_BYTES / max(1, sum(window.size_in_bytes() for window in held))
+    if share >= 1:
+        return math.inf
+    times = np.concatenate([window.last_times(len(window)) for window in held])
+    count = int(share * len(times))
+    return int(np.partition(times, count)[count]) + 1
 
 
 def _release_before(windows: Iterable[Window], time: float) -> list[Events]:

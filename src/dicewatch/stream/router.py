@@ -18,7 +18,7 @@ from dicewatch.events.reader import EventReader
 from dicewatch.events.resends import Memory, ResendFilter
 from dicewatch.stream import merge
 from dicewatch.stream.control import now_ms
-from dicewatch.stream.intake import Intake
+from dicewatch.stream.intake import MOST_REJECTIONS, Intake, first_unrouted
 from dicewatch.stream.producing import Outgoing
 from dicewatch.stream.steering import Steering
 from dicewatch.stream.stored import (
@@ -40,7 +40,6 @@ from dicewatch.stream.wire import LogChangedError, TopicInfo
 _MOST_LOOKS = 3
 _TOPIC_CHECK_SECONDS = 2
 _SILENT_PARTITION_SECONDS = 15
-_MOST_REJECTIONS = 5000  # a transaction has to stay short
 _MOST_REJECTED_BYTES = 2**23
 
 
@@ -67,13 +66,15 @@ class Router(Unit):
 
     async def work(self) -> None:
         await self._restore()
-        self.note_restored()
+        await self.note_restored()
         committing: asyncio.Task[None] | None = None
         try:
             while not self.stopping.is_set():
                 rejected, sent = await self._read()
                 if committing:
                     await committing
+                # Another broker may have answered meanwhile, and unparsed records would count as a backlog.
+                sent = min(sent, await self._parse(rejected))
                 if self._journal_is_due():
                     await self._rewrite_journal()
                 with self.computing():
@@ -100,11 +101,11 @@ class Router(Unit):
         info = await self._rolls_topic()
         places = stored.places if stored else {}
         if stored and stored.rolls_topic_id != info.id:
-            self.context.control.require_accepted(
-                (self.name, stored.rolls_topic_id, info.id),
+            self.require_accepted(
+                f"another topic, {info.id}",
                 f"{self.source()} (DICEWATCH_ROLLS_TOPIC) is not the topic that {self.name} was reading: it was"
                 f" made again or the setting changed. Whatever {stored.rolls_topic} held past these offsets is unread:"
-                f" { {p: Intake('', p, place).cursor.offset for p, place in places.items()} }",
+                f" { {partition: first_unrouted(place) for partition, place in places.items()} }",
             )
             places = {}
         self._intakes = {}
@@ -116,7 +117,7 @@ class Router(Unit):
                 )
             elif place is None and stored and stored.rolls_topic_id == info.id:
                 place = Place(0)  # added since: all that it ever held is due
-            self._intakes[partition] = await self._open(partition, place, info)
+            self._intakes[partition] = await self._open(partition, place)
 
         self.tables, self._resends = Tables(self.settings.max_tables), ResendFilter()
         journal = stored.journal if stored else None
@@ -128,6 +129,7 @@ class Router(Unit):
             self.tables.note(memory.tables, now_ms())
             self._journal_work += len(value)
         self._checkpoint = RouterCheckpoint(self.source(), info.id, {}, journal if entries else None, live)
+        self._more_due = False
         self._mark: tuple[float, dict[int, int]] | None = None
         self._ticked_at = self._checked_at = self._tidied_at = self._waiting_since = time.monotonic()
         self._checkpoint.places = {partition: intake.place() for partition, intake in self._intakes.items()}
@@ -144,25 +146,21 @@ class Router(Unit):
     def _partitions(self, info: TopicInfo) -> range:
         return range(self.number, info.partitions, self.settings.routers)
 
-    async def _open(self, partition: int, place: Place | None, info: TopicInfo) -> Intake:
+    async def _open(self, partition: int, place: Place | None) -> Intake:
         """With no place, from the beginning."""
         first, end = await self.broker.bounds(self.source(), partition)
-        intake = Intake(self.source(), partition, place or Place(first))
-        offset, where = intake.cursor.offset, f"{self.source()}[{partition}]"
-        if place and offset < first:
+        place, where = place or Place(first), f"{self.source()}[{partition}]"
+        if (cut := self.cut_at(where, place.read_to, end)) is not None:
+            place = Place(cut, place.held)
+        intake = Intake(self.source(), partition, place)
+        if (offset := intake.cursor.offset) < first:
             lost = f"offsets {offset} to {first - 1} of {where} were deleted before they were read"
-            self.context.control.require_accepted((info.id, partition, offset), lost)
+            self.require_accepted(f"{where} deleted", lost)
             intake.cursor.offset = first
-        elif place and place.read_to > end:
-            lost = (
-                f"{where} was read to offset {place.read_to} and now ends at {end}: the broker lost the rest"
-            )
-            self.context.control.require_accepted((info.id, partition, place.read_to, "cut"), lost)
-            intake = Intake(self.source(), partition, Place(end))
         return intake
 
     def _behind(self) -> bool:
-        return any(intake.cursor.behind for intake in self._intakes.values())
+        return self._more_due or any(intake.cursor.behind for intake in self._intakes.values())
 
     def _has_room(self, intake: Intake) -> bool:
         return intake.rereading or intake.window.span() < merge.window_size(len(self._intakes))
@@ -205,7 +203,7 @@ class Router(Unit):
         rejected_bytes, sent = sum(len(rejection.value_base64) for rejection in rejected), now_ms()
         for intake in sorted(self._intakes.values(), key=lambda intake: intake.window.span()):
             while intake.cursor.fetched and self._has_room(intake):
-                if len(rejected) > _MOST_REJECTIONS or rejected_bytes > _MOST_REJECTED_BYTES:
+                if len(rejected) >= MOST_REJECTIONS or rejected_bytes > _MOST_REJECTED_BYTES:
                     return sent
                 with self.computing():
                     count, some, timestamp = intake.read_some(self._reader, self.tables, now_ms())
@@ -236,7 +234,8 @@ class Router(Unit):
         steering_only = len(records) - len(rejected)
 
         if not any(intake.rereading for intake in intakes.values()):
-            if released := merge.release(self._backlogs(), merge.window_size(len(intakes))):
+            released, self._more_due = merge.release(self._backlogs(), merge.window_size(len(intakes)))
+            if released:
                 records += self._pack(Events.concatenate(released), now, sent)
             records += self._tick()
 

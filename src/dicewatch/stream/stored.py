@@ -152,9 +152,17 @@ class Gap(Struct):
     """Data that is gone."""
 
     id: str
+    unit: str
     description: str
     found: str
+    resume_at: int | None = None
     accepted: str | None = None
+    cleared: str | None = None
+    """When the unit went on without it, because the cause was mended."""
+
+    @property
+    def waiting(self) -> bool:
+        return not (self.accepted or self.cleared)
 
 
 # The state and snapshots topics.
@@ -176,6 +184,8 @@ class ShardCheckpoint(Struct):
     snapshot: Extent
     snapshot_position: int
     snapshot_ticks: list[int]
+    outputs_ahead: int = 0
+    """So are this many outputs of the entry at `position`."""
 
 
 class Place(Struct, array_like=True):

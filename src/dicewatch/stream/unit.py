@@ -11,15 +11,18 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
+from dicewatch.events.messages import format_time
 from dicewatch.settings import Settings
 from dicewatch.stream.connection import check_connection, explain
-from dicewatch.stream.control import Control, GapError
+from dicewatch.stream.control import Control, now_ms
 from dicewatch.stream.metrics import Metrics
 from dicewatch.stream.producing import Outgoing, Producer
 from dicewatch.stream.stored import Extent, Gap, Layout, dump, load
@@ -33,6 +36,12 @@ _RETRY_SECONDS = 1.0  # two heartbeats: time to hear that the unit has gone to a
 _SNAPSHOT_TRANSACTION_BYTES = 2**23  # well within a transaction's time, on a slow link too
 
 Checkpoint = TypeVar("Checkpoint")
+
+
+class GapError(Exception):
+    def __init__(self, gap: Gap) -> None:
+        super().__init__(gap.description)
+        self.gap = gap
 
 
 @dataclass(frozen=True)
@@ -138,7 +147,10 @@ class Unit(ABC):
             if not self.trouble:
                 self.progressed = time.monotonic()
 
-    def note_restored(self) -> None:
+    async def note_restored(self) -> None:
+        for gap in self.context.control.gaps():
+            if gap.unit == self.name and gap.waiting:
+                await self.context.control.write(f"gap/{gap.id}", replace(gap, cleared=format_time(now_ms())))
         self.restored, seconds = True, time.monotonic() - self._started
         self.metrics.restore_seconds.labels(self.stage).observe(seconds)
         log.info("restored", extra={"unit": self.name, "seconds": round(seconds, 3)})
@@ -150,12 +162,40 @@ class Unit(ABC):
         """The last owner is fenced by now, so the last committed record is final."""
         topic = self.settings.topic("state")
         first, end = await self.broker.bounds(topic, self.partition)
-        start, reach = end, 16
+        start, reach, self._restored_from = end, 16, -1
         while start > first:
             start, reach = max(first, end - reach), reach * 16
             if records := await self.broker.read(topic, self.partition, start, end):
+                self._restored_from = records[-1].offset
                 return load(records[-1].value, kind)
         return None
+
+    def _gap_id(self, kind: str) -> str:
+        """Tied to the checkpoint, so that an acceptance is spent once the unit has gone on."""
+        identity = f"{self.name} {self.topic_id('state')} {self._restored_from} {kind}"
+        return blake2b(identity.encode(), digest_size=6).hexdigest()
+
+    def require_accepted(self, kind: str, description: str, resume_at: int | None = None) -> None:
+        """Raises GapError unless an operator has accepted this very loss."""
+        gap = Gap(self._gap_id(kind), self.name, description, format_time(now_ms()), resume_at)
+        if not self.context.control.accepted(gap.id):
+            raise GapError(gap)
+
+    def cut_at(self, where: str, position: int, end: int, effect: str = "") -> int | None:
+        """Where to go on if a partition was ever seen to end before our position. Raises GapError.
+
+        It may have grown past the position since, with other records.
+        """
+        kind = f"{where} cut"
+        seen = self.context.control.get(f"gap/{self._gap_id(kind)}", Gap)
+        end = seen.resume_at if seen and seen.resume_at is not None else end
+        if position <= end:
+            return None
+        lost = (
+            f"{where} was read to offset {position} and then ended at {end}: the broker lost the rest{effect}"
+        )
+        self.require_accepted(kind, lost, resume_at=end)
+        return end
 
     async def require_first_start(self, lost: str) -> bool:
         """With no checkpoint: true on a new deployment, false once the loss is accepted. Raises GapError."""
@@ -163,8 +203,8 @@ class Unit(ABC):
         first, _ = await self.broker.bounds(topic, self.partition)
         if first == 0 and self.topic_id("state") == self.context.layout.state_topic_id:
             return True
-        self.context.control.require_accepted(
-            (self.name, self.topic_id("state"), first),
+        self.require_accepted(
+            f"state from {first}",
             f"{topic}[{self.partition}] has lost the checkpoint of {self.name}, and with it {lost}. It would go on"
             f" from the offsets of group {self.offsets_group}, and may repeat the few seconds before the loss",
         )
@@ -182,8 +222,8 @@ class Unit(ABC):
                 values += [record.value or b"" for record in records]
                 self.note_progress()
             return values
-        self.context.control.require_accepted(
-            (self.name, extent.topic_id, extent.start),
+        self.require_accepted(
+            "snapshot",
             f"{topic}[{self.partition}] has lost the snapshot of {self.name} at offset {extent.start},"
             f" and with it {lost}",
         )

@@ -71,11 +71,12 @@ class Cursor:
     trouble: str | None = None
     _blocked_since: float = math.inf
     _batches: Iterator[list[Record]] | None = None
+    _put_back: tuple[list[Record], int] | None = None
 
     @property
     def fetched(self) -> bool:
         """Whether `take` has more to give."""
-        return self._batches is not None
+        return self._batches is not None or self._put_back is not None
 
     @property
     def behind(self) -> bool:
@@ -84,6 +85,9 @@ class Cursor:
     def take(self, about_bytes: int) -> list[Record]:
         """Decompress and return the next whole batches of what was fetched."""
         records: list[Record] = []
+        if self._put_back:
+            (records, self.offset), self._put_back = self._put_back, None
+            return records
         for batch in self._batches or ():
             records += batch
             about_bytes -= len(batch) * (len(batch[0].value or b"") + 16)
@@ -91,6 +95,11 @@ class Cursor:
                 return records
         self._batches = None
         return records
+
+    def put_back(self, records: list[Record]) -> None:
+        """Undo the taking of the last records."""
+        if records:
+            self._put_back, self.offset = (records, self.offset), records[0].offset
 
     def _unpack(self, data: bytes, aborted: list[tuple[int, int]]) -> Iterator[list[Record]]:
         aborted.sort(key=lambda transaction: -transaction[1])
