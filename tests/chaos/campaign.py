@@ -22,7 +22,7 @@ from tests.support.kafka import Cluster
 from tests.support.waves import Waves, by_gambler, lost_and_repeated
 
 SESSION_TIMEOUT = 3
-ROLLS_PER_SECOND = 20_000
+ROLLS_PER_SECOND = 25_000
 UNITS = ["router-0", "shard-0", "shard-1", "shard-2", "shard-3"]
 
 
@@ -81,6 +81,10 @@ class Faults:
             lambda: rolls() > before and all(daemon.get("/healthz")[0] for daemon in self.daemons), "work"
         )
 
+    def _let_starts_finish(self):
+        """An instance that finds no broker at its start exits, as it should."""
+        wait_for(lambda: all('"starting"' in daemon.log() for daemon in self.daemons), "the starts")
+
     def _victim(self):
         return self.daemons.pop(self.chance.randrange(len(self.daemons)))
 
@@ -112,6 +116,7 @@ class Faults:
             Producer(self.deployment.client | {"transactional.id": name}).init_transactions(30)
 
     def stall_the_broker(self, seconds=None):
+        self._let_starts_finish()
         self.cluster.freeze()
         time.sleep(seconds or self.chance.uniform(0.2, 2))
         self.cluster.thaw()
@@ -120,6 +125,7 @@ class Faults:
         self.stall_the_broker(TRANSACTION_TIMEOUT + 2)
 
     def restart_the_broker(self):
+        self._let_starts_finish()
         self.chance.choice([self.cluster.kill, self.cluster.stop])()
         self.cluster.start()
 
