@@ -12,7 +12,7 @@ from dicewatch.markov.estimation import normalize_rows
 
 GATE_OPENS = math.log(1e6)
 _GATE_CAP = 4 * GATE_OPENS  # so that it shuts again once the swappers have left
-_PRIOR_COUNTS = 200.0  # a row
+PRIOR_COUNTS = 200.0  # a row
 _HALF_LIFE_ROLLS = 1e6
 
 
@@ -53,5 +53,5 @@ class Refit(Struct, frozen=True):
         if not refit.gate_open:
             return refit
         configured = np.array(self.configured.transition)
-        transition = normalize_rows(counts * (configured > 0) + _PRIOR_COUNTS * configured)
+        transition = normalize_rows(counts * (configured > 0) + PRIOR_COUNTS * configured)
         return replace(refit, model=replace(self.configured, transition=transition.tolist()))

@@ -15,19 +15,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from dicewatch.detection.model import Model
-from dicewatch.detection.refit import GATE_OPENS
+from dicewatch.detection.refit import GATE_OPENS, PRIOR_COUNTS
 from dicewatch.detection.rules import Rules
 from dicewatch.detection.smoothing import MOST_INFLUENCE
-from dicewatch.events.columns import Ragged
 from dicewatch.markov.arrays import Floats
-from dicewatch.markov.estimation import expected_counts, normalize_rows
+from dicewatch.markov.estimation import normalize_rows
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.sequences import Visits, gather_visits
+from dicewatch.offline.strides import counter_for
 from dicewatch.offline.threads import THREADS, ahead
 from dicewatch.offline.wording import counted
 
-PRIOR_COUNTS = 200.0
-"""A row."""
 TOLERANCE = 1e-4
 """EM ends when a step changes no log of a probability by more."""
 
@@ -118,11 +116,7 @@ class _Floor:
         self.n_gamblers = len(self._influence)
 
     def step(self, transition: Floats) -> _Step:
-        def count(piece: Ragged) -> tuple[Floats, Floats]:
-            return expected_counts(
-                self._configured.start, transition, self._ratios, piece.data, piece.offsets
-            )
-
+        count = counter_for(np.array(self._configured.start), transition, self._ratios)
         self._on_step()
         by_visit, counts = map(np.concatenate, zip(*self._map(count, self._pieces), strict=True))
         log_ratios = np.asarray(np.bincount(self._owners, by_visit), np.float64)
