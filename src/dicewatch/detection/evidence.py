@@ -125,12 +125,19 @@ def rescale(row: Singles, factor: float) -> None:
 
 def strongest_member(mixture: Mixture, row: Singles, learnt: Learnt) -> tuple[Floats, bool]:
     """The ratios, by face, of the die with the most evidence, and whether its member gains quickly."""
-    _, swapped_at, configured_at = _layout(mixture)
-    priors = np.array([[prior * len(mixture.by_face)] for _, prior, _ in LEARNERS])
-    predicted = (learnt[:, :-1] * mixture.by_face[:, 0] + priors) / (learnt[:, -1:] + priors)
-    loaded = mixture.configured_ratios[:-1, 1:].T
-    fits = (np.log(np.maximum(loaded, DUST)) * learnt[-1, :-1]).sum(axis=1)
-    dice = mixture.lasting_ratios[:-1].T, predicted, mixture.swapped_ratios[:-1].T, loaded[fits.argmax()]
-    swapped = row[swapped_at:configured_at].reshape(2, -1).sum(axis=0)
-    member = int(np.hstack((row[:swapped_at], swapped, row[configured_at:].sum())).argmax())
-    return np.vstack(dice)[member], member >= swapped_at - 1
+    learners_at, swapped_at, configured_at = _layout(mixture)
+    crooked_at = (swapped_at + configured_at) // 2
+    swapped = row[swapped_at:crooked_at] + row[crooked_at:configured_at]
+    member = int(np.concatenate((row[:swapped_at], swapped, row[configured_at:].sum(keepdims=True))).argmax())
+    if member < learners_at:
+        ratios = mixture.lasting_ratios[:-1, member]
+    elif member < swapped_at:
+        counts = learnt[member - learners_at]
+        prior = np.float64(LEARNERS[member - learners_at][1] * len(mixture.by_face))
+        ratios = (counts[:-1] * mixture.by_face[:, 0] + prior) / (counts[-1] + prior)
+    elif member < crooked_at:
+        ratios = mixture.swapped_ratios[:-1, member - swapped_at]
+    else:
+        loaded = mixture.configured_ratios[:-1, 1:].T
+        ratios = loaded[(np.log(np.maximum(loaded, DUST)) * learnt[-1, :-1]).sum(axis=1).argmax()]
+    return ratios.astype(np.float64), member >= swapped_at - 1

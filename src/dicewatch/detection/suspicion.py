@@ -1,8 +1,5 @@
 """A die's bias, in words."""
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dicewatch.events.messages import Suspected
 from dicewatch.markov.arrays import Floats
 
@@ -18,12 +15,14 @@ _PHRASES = {
 
 def suspect(ratios: Floats) -> Suspected:
     """`ratios` is each face's chance over its fair chance."""
-    excess = ratios - 1
-    heavy = _faces(excess >= excess.max() / 2)
-    if len(heavy) > 1 and ratios.min() < _MISSING_BELOW:
-        return Suspected("missing", _faces(ratios < _MISSING_BELOW))
-    if -excess.min() > 2 * excess.max():
-        return Suspected("scarce", _faces(excess <= excess.min() / 2))
+    by_face = dict(enumerate(ratios.tolist(), 1))  # on so few numbers, numpy is the slower
+    most, least = max(by_face.values()) - 1, min(by_face.values()) - 1
+    heavy = [face for face, ratio in by_face.items() if ratio - 1 >= most / 2]
+    missing = [face for face, ratio in by_face.items() if ratio < _MISSING_BELOW]
+    if len(heavy) > 1 and missing:
+        return Suspected("missing", missing)
+    if -least > 2 * most:
+        return Suspected("scarce", [face for face, ratio in by_face.items() if ratio - 1 <= least / 2])
     if len(heavy) == 2 and sum(heavy) == len(ratios) + 1:
         return Suspected("flats", heavy)
     return Suspected("weighted" if len(heavy) == 1 else "uneven", heavy)
@@ -42,7 +41,3 @@ def summarize(
         f"{', with more evidence from earlier visits' if carried else ''}; "
         f"on average, fair dice raise at most one such alert in {bound:,.0f} rolls."
     )
-
-
-def _faces(chosen: NDArray[np.bool_]) -> list[int]:
-    return [int(face) + 1 for face in np.flatnonzero(chosen)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
-from dicewatch.events.columns import Events
+from dicewatch.events.columns import NO_SEQ, Events, Ragged
 from dicewatch.events.messages import Alert, Finding, Segment, encode
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.threads import ahead
@@ -72,9 +72,20 @@ def totals(file: RollFile, digest: Digest) -> str:
 
 def _by_gambler(events: Events) -> Events:
     """On a crowded floor, put each gambler's throws together, so that the state is fetched once a batch."""
-    if len(events) < 4 * _CROWD or len(np.unique(events.gamblers.slice(0, 4 * _CROWD).hashes())) < _CROWD:
+    if len(events) < 4 * _CROWD:
         return events
-    return events.take(np.argsort(events.gamblers.hashes().astype(np.uint16), kind="stable"))
+    hashes = events.gamblers.hashes()
+    if np.count_nonzero(np.diff(np.sort(hashes[: 4 * _CROWD]))) + 1 < _CROWD:
+        return events
+    order, faces = np.argsort(hashes.astype(np.uint16), kind="stable"), events.faces
+    single_dice = len(faces.data) == len(faces)
+    return Events(
+        events.gamblers.take(order),
+        events.tables.take(order),
+        Ragged(faces.data.take(order), faces.offsets) if single_dice else faces.take(order),
+        events.times.take(order),
+        np.full(len(events), NO_SEQ),  # resends are already gone
+    )
 
 
 def _segment_rank(segment: Segment) -> tuple[float, str]:
