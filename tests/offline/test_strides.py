@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from hmmlearn.hmm import CategoricalHMM
-from dicewatch.offline.strides import counter_for
 
 from dicewatch.events.columns import Ragged
+from dicewatch.offline.strides import counter_for
 
 START, TRANSITION = [0.95, 0.05], [[0.9, 0.1], [0.03, 0.97]]
 RATIOS = [[1] * 6, [0.6] * 5 + [3]]

@@ -1,11 +1,11 @@
 import random
 
 import pytest
-from dicewatch.offline.uniform import Form, read_uniform
 
 from dicewatch.errors import DicewatchError
 from dicewatch.offline import uniform
 from dicewatch.offline.lines import Chunk
+from dicewatch.offline.uniform import Form, read_uniform
 from tests.support.roll_files import NOON, complaints, read_rows
 
 FORM = Form([b"<", b",", b">\n"], [False, True], b",")
