@@ -65,6 +65,11 @@ def test_where_everybody_swaps_it_is_hmmlearns_fit():
     np.testing.assert_allclose(fitted(faces).model.transition, hmm.transmat_, rtol=0.005)
 
 
+def test_a_long_visit_of_a_strong_swapper_does_not_overflow():
+    result = fitted(swappers_faces(8, 1, 30_000, 1, 0.1, 0.02))
+    assert swap_rates(result.model) == pytest.approx((0.1, 0.02), rel=0.4)
+
+
 def test_a_transition_that_the_model_rules_out_stays_out():
     transition = [[0.9, 0.05, 0.05], [0.1, 0.9, 0.0], [0.1, 0.0, 0.9]]
     emission = [*DEFAULT_MODEL.emission, [0.0, 0.0, 0.25, 0.25, 0.25, 0.25]]

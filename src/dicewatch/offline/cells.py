@@ -126,10 +126,6 @@ def _throws(column: Column, n_faces: int) -> tuple[Ragged, Reasons]:
     """An empty cell is a throw of no dice."""
     if pa.types.is_nested(column.type):
         return _listed_throws(column, n_faces)
-    if column.type == pa.int64() and len(column) and not column.null_count:
-        numbers = column.to_numpy()
-        if numbers.min() >= 1 and numbers.max() <= n_faces:
-            return Ragged((numbers - 1).astype(np.uint8), np.arange(len(numbers) + 1)), {}
     throws, indices, reasons = arrow.by_distinct(column, lambda value: _read_throw(value, n_faces), b"")
     distinct = Ragged.of_bytes(throws)
     if (distinct.lengths() == 1).all():

@@ -15,12 +15,11 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.fields import Dialect
 from dicewatch.offline.arrow import Column, plain
 from dicewatch.offline.batch import Batch, Job, Spelling
-from dicewatch.offline.cells import read_cells, read_columns
+from dicewatch.offline.cells import read_cells
 from dicewatch.offline.header import MAX_ROWS_ABOVE_HEADER, Header, find_header
 from dicewatch.offline.lines import Chunk, numbered, positions_of
 from dicewatch.offline.records import NOT_UTF8, Record, columns_of, read_records
 from dicewatch.offline.source import Source
-from dicewatch.offline.uniform import NUMBER, Form, read_uniform
 
 _SEPARATORS = ",;\t|"
 
@@ -70,10 +69,6 @@ def _last_row_end(text: bytes) -> int:
 
 
 def _read_chunk(chunk: Chunk, layout: Layout, spelling: Spelling) -> Batch:
-    if cells := _uniform_cells(chunk, layout):
-        events, _, reasons = read_columns(cells, spelling)
-        if not reasons:  # a reason quotes its cell as text
-            return Batch(events, [])
     odd_lines: list[int] = []
     table = _parse(chunk, layout, odd_lines)
     if table is None:
@@ -96,22 +91,6 @@ def _read_chunk(chunk: Chunk, layout: Layout, spelling: Spelling) -> Batch:
     filler = f' \t\r\n"{layout.separator}'.encode()
     bad_rows = [bad for bad in batch.bad_rows if chunk.line(bad.line - chunk.first_line).strip(filler)]
     return Batch(batch.events, sorted(bad_rows + misfits))
-
-
-def _uniform_cells(chunk: Chunk, layout: Layout) -> dict[str, Column] | None:
-    separator, line = layout.separator.encode(), chunk.line(0)
-    cells = line.rstrip(b"\r\n").split(separator)
-    if len(cells) != layout.width:
-        return None
-    numbers = [layout.header.get(field) for field in ("face", "ts", "seq")]
-    numeric = [column in numbers and bool(NUMBER.fullmatch(cell)) for column, cell in enumerate(cells)]
-    glue = [b"", *[separator] * (layout.width - 1), b"\r\n" if line.endswith(b"\r\n") else b"\n"]
-    if not (columns := read_uniform(chunk, Form(glue, numeric, b'"' + separator))):
-        return None
-    return {
-        field: columns[column] if numeric[column] else _trimmed(columns[column])
-        for field, column in layout.header.items()
-    }
 
 
 def _parse(chunk: Chunk, layout: Layout, odd_lines: list[int]) -> Any:

@@ -18,11 +18,11 @@ from dicewatch.detection.model import Model
 from dicewatch.detection.refit import GATE_OPENS, PRIOR_COUNTS
 from dicewatch.detection.rules import Rules
 from dicewatch.detection.smoothing import MOST_INFLUENCE
+from dicewatch.events.columns import Ragged
 from dicewatch.markov.arrays import Floats
-from dicewatch.markov.estimation import normalize_rows
+from dicewatch.markov.estimation import expected_counts, normalize_rows
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.sequences import Visits, gather_visits
-from dicewatch.offline.strides import counter_for
 from dicewatch.offline.threads import THREADS, ahead
 from dicewatch.offline.wording import counted
 
@@ -116,7 +116,13 @@ class _Floor:
         self.n_gamblers = len(self._influence)
 
     def step(self, transition: Floats) -> _Step:
-        count = counter_for(np.array(self._configured.start), transition, self._ratios)
+        def count(piece: Ragged) -> tuple[Floats, Floats]:
+            highest = self._ratios.max()  # forward-backward guards against underflow only
+            logs, counts = expected_counts(
+                self._configured.start, transition, self._ratios / highest, piece.data, piece.offsets
+            )
+            return logs + piece.lengths() * math.log(highest), counts
+
         self._on_step()
         by_visit, counts = map(np.concatenate, zip(*self._map(count, self._pieces), strict=True))
         log_ratios = np.asarray(np.bincount(self._owners, by_visit), np.float64)

@@ -27,14 +27,12 @@ from dicewatch.offline.cells import read_columns
 from dicewatch.offline.lines import Chunk, bytes_of, numbered
 from dicewatch.offline.source import Source
 from dicewatch.offline.times import NO_TIME, TimeReader
-from dicewatch.offline.uniform import NUMBER, Form, read_uniform
 
 _BLOCK_BYTES = 1 << 18  # Arrow is fastest while a block fits the cache
 _STAND_IN_TIME = MAX_TIME - 1
 _FIXED_TYPES = {"face": pa.int64(), "faces": pa.list_(pa.int64()), "seq": pa.int64(), "void": pa.bool_()}
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 _OBJECT_START = re.compile(rb'\s*\{(?=\s*")')
-_VALUE = re.compile(rb'(?<=:)( ?"?)((?<=")[^"]*|%b)' % NUMBER.pattern)
 
 
 def json_jobs(source: Source, spelling: Spelling) -> Iterator[Job]:
@@ -88,7 +86,7 @@ class _Reader:
         return Batch(events, bad_rows)
 
     def read_lines(self, chunk: Chunk) -> Batch:
-        columns = self._uniform_columns(chunk) or self._parse(chunk)
+        columns = self._parse(chunk)
         if columns is None:
             lines = chunk.text.split(b"\n")
             rows = np.flatnonzero(np.fromiter(map(len, map(bytes.strip, lines)), np.int64, len(lines)))
@@ -128,29 +126,6 @@ class _Reader:
                 return b"[" + b",".join(mended) + b"]"
         return payload
 
-    def _uniform_columns(self, chunk: Chunk) -> dict[str, Any] | None:
-        """None unless the lines are flat objects of plain text and whole numbers, all spelt alike."""
-        line = chunk.line(0)
-        first = _first_object(chunk)
-        if not first or not all(type(value) in (str, int) for value in first.values()):
-            return None
-        parts = _VALUE.split(line)
-        values = [str(value).encode() for value in first.values()]
-        if parts[2::3] != values or line.count(b":") != len(first) + b"".join(values).count(b":"):
-            return None
-        glue = [before + opening for before, opening in zip(parts[::3], [*parts[1::3], b""], strict=True)]
-        numeric = [isinstance(value, int) for value in first.values()]
-        if not (found := read_uniform(chunk, Form(glue, numeric, b'"\\'))):
-            return None
-        given, columns = dict(zip(first, found, strict=True)), {}
-        for field in FIELD_NAMES:
-            name = self._dialect.name(field)
-            wanted = _type_of(field, first.get(name))
-            columns[field] = given[name] if name in given else pa.nulls(chunk.n_lines, wanted)
-            if columns[field].type != wanted:
-                return None
-        return columns
-
     def _parse(self, chunk: Chunk) -> dict[str, Any] | None:
         """None unless every line is one object, with the types of the first."""
         text, ends, longest = bytes_of(chunk.text), chunk.bounds[1:] - 2, int(np.diff(chunk.bounds).max())
@@ -160,7 +135,9 @@ class _Reader:
             or longest > MAX_MESSAGE_BYTES
         ):
             return None
-        if (first := _first_object(chunk)) is None:
+        try:
+            first = msgspec.json.decode(chunk.line(0))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return None
         names = {field: self._dialect.name(field) for field in FIELD_NAMES}
         types = {name: _type_of(field, first.get(name)) for field, name in names.items()}
@@ -194,13 +171,6 @@ class _Reader:
             [pc.and_kleene(throws.is_valid(), pc.or_kleene(columns["face"].is_valid(), columns["void"]))],
         )
         return arrow.mask_of(reduce(pc.or_kleene, flags))
-
-
-def _first_object(chunk: Chunk) -> dict[str, Any] | None:
-    try:
-        return msgspec.json.decode(chunk.line(0), type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
 
 
 def _type_of(field: str, example: object) -> Any:
