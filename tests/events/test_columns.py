@@ -14,7 +14,7 @@ seeded = settings(max_examples=100, derandomize=True, deadline=None)
 
 
 @seeded
-@given(st.lists(st.text(max_size=5)))
+@given(st.lists(st.text(max_size=5) | st.text("a\0é", max_size=3)))
 def test_texts_survive_a_column(texts):
     column = Ragged.of_texts(texts).take(np.arange(len(texts))[::-1].copy())
     assert [column.text(row) for row in range(len(column))] == texts[::-1]

@@ -1,11 +1,12 @@
 import json
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dicewatch.events.columns import NO_SEQ
+from dicewatch.events.columns import NO_SEQ, Ragged
 from dicewatch.events.fields import Dialect
 from dicewatch.events.reader import MAX_EVENTS, MAX_MESSAGE_BYTES, REJECTION_CODES, EventReader
 
@@ -14,8 +15,10 @@ GOOD = {"table_id": "T1", "gambler_id": "g", "face": 6, "ts": 1_798_906_841_000}
 
 
 def read(*messages, dialect=None):
-    payloads = [m if m is None or isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
-    return EventReader(dialect or Dialect()).read(payloads, lambda: [KAFKA_TIME] * len(payloads))
+    payloads = [b"" if m is None else m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
+    return EventReader(dialect or Dialect()).read(
+        Ragged.of_bytes(payloads), np.full(len(payloads), KAFKA_TIME)
+    )
 
 
 def rows(reading):
@@ -163,3 +166,24 @@ def test_fuzzed_messages_never_raise_and_never_affect_each_other(messages):
     assert [fault[1:] for fault in together.faults] == [f[1:] for reading in alone for f in reading.faults]
     assert {fault.code for fault in together.faults} <= set(REJECTION_CODES)
     assert (together.events.faces.data < 6).all()
+
+
+@pytest.mark.parametrize(
+    "halves",
+    [
+        (b'{"table_id": "T}', b'{", "gambler_id": "g", "face": 1}'),
+        (b'{"table_id": "T", "note": "}', b'{", "gambler_id": "g", "face": 1}'),
+        (b'{"table_id": "T", "note": {}', b', "gambler_id": "g", "face": 1}'),
+        (b'{"table_id": "T", "note":', b'{}, "gambler_id": "g", "face": 1}'),
+        (b'{"table_id": "T", "note": [[]', b'[]], "gambler_id": "g", "face": 1}'),
+    ],
+)
+def test_an_event_split_over_two_messages_does_not_make_up_for_two_in_one(halves):
+    reading = read(*halves, json.dumps(GOOD).encode() * 2, GOOD)
+    assert [fault.message for fault in reading.faults] == [0, 1, 2]
+    assert reading.messages.tolist() == [3]
+
+
+def test_two_events_in_one_message_need_an_array():
+    reading = read(GOOD, json.dumps(GOOD).encode() * 2)
+    assert ([fault.message for fault in reading.faults], reading.messages.tolist()) == ([1], [0])

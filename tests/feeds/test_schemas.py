@@ -2,10 +2,12 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cloudevents.core.bindings.kafka import KafkaMessage, from_kafka_event
 from jsonschema import Draft7Validator, Draft202012Validator
 
+from dicewatch.events.columns import Ragged
 from dicewatch.events.fields import Dialect
 from dicewatch.events.reader import EventReader
 from dicewatch.feeds.schemas import OUTPUTS, documents
@@ -59,7 +61,7 @@ def test_the_asyncapi_document_follows_the_official_schema():
     ],
 )
 def test_the_rolls_schema_agrees_with_the_reader(message, is_good):
-    reading = EventReader(Dialect()).read([json.dumps(message).encode()], lambda: [0])
+    reading = EventReader(Dialect()).read(Ragged.of_texts([json.dumps(message)]), np.zeros(1, int))
     assert (not reading.faults) == is_good
     assert Draft202012Validator(PUBLISHED["rolls.schema.json"]).is_valid(message) == is_good
 

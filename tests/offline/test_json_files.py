@@ -1,10 +1,12 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from dicewatch.errors import DicewatchError
+from dicewatch.events.columns import Ragged
 from dicewatch.events.fields import Dialect
 from dicewatch.events.reader import EventReader
 from dicewatch.offline.batch import Spelling
@@ -86,7 +88,7 @@ def test_lines_read_as_the_daemon_reads_them(path, lines, plain_first):
     assume(lines[0] != "7")  # that would be a run of digits
     path.write_text("\n".join(lines))
     dialect = Dialect(unrated_ids=frozenset({"0"}))
-    expected = EventReader(dialect).read([line.encode() for line in lines], lambda: [1] * len(lines))
+    expected = EventReader(dialect).read(Ragged.of_texts(lines), np.ones(len(lines), int))
     expected.events.times[expected.events.times == 1] = NO_TIME
     with open_source(str(path)) as source:
         batches = list(read_batches(source, Spelling(dialect, TimeReader(dialect.timezone))))

@@ -19,6 +19,7 @@ from dicewatch.stream.membership import spread
 from dicewatch.stream.playback import Playback
 from dicewatch.stream.stored import Place, Rolls, Tick, dump
 from dicewatch.stream.tables import FORGET_AFTER_MS, Tables
+from tests.support.batches import batch_of_values
 from tests.support.waves import OPENING
 
 SIZE = 512
@@ -31,17 +32,16 @@ def route(logs, chance, restarts):
     intakes = [Intake("rolls", n, Place(0)) for n in range(len(logs))]
     routed, rejected, most_held = defaultdict(list), [], 0
 
-    def batch(cursor, log):
-        stop = min(cursor.offset + chance.randint(1, 12), len(log))
-        offsets, cursor.offset = range(cursor.offset, stop), stop
-        yield [SimpleNamespace(offset=n, timestamp=1, value=json.dumps(log[n]).encode()) for n in offsets]
+    def batch(start, log):
+        messages = log[start : start + chance.randint(1, 12)]
+        return batch_of_values(start, [json.dumps(message).encode() for message in messages])
 
     for _ in range(100_000):
         for intake, log in zip(intakes, logs, strict=True):
             intake.cursor.stable_end = len(log)
             if intake.cursor.behind and (intake.rereading or intake.window.span() < SIZE):
                 if not intake.cursor.fetched:
-                    intake.cursor._batches = batch(intake.cursor, log)
+                    intake.cursor.receive(batch(intake.cursor.offset, log))
                 rejected += [(r.partition, r.offset, r.index) for r in intake.read_some(reader, tables, 0)[1]]
         most_held = max(most_held, *(len(intake.window) for intake in intakes))
         backlogs = {intake.window: intake.cursor.behind for intake in intakes}
@@ -98,8 +98,7 @@ def test_small_transactions_change_nothing(monkeypatch):
 
 def test_a_batch_full_of_faults_is_read_in_slices():
     intake, junk = Intake("rolls", 0, Place(0)), json.dumps([1] * 4000).encode()
-    intake.cursor.offset = 6
-    intake.cursor._batches = iter([[SimpleNamespace(offset=n, timestamp=1, value=junk) for n in range(6)]])
+    intake.cursor.receive(batch_of_values(0, [junk] * 6))
     slices = [
         (intake.read_some(EventReader(Dialect()), Tables(1), 0)[0], intake.place().read_to) for _ in range(3)
     ]

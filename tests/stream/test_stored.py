@@ -17,7 +17,7 @@ from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.resends import ResendFilter
 from dicewatch.stream import stored
 from dicewatch.stream.merge import HeldRuns, event_keys
-from dicewatch.stream.router import shards_of
+from dicewatch.stream.packing import shards_of
 from dicewatch.stream.steering import model_of
 
 FIXTURE = json.loads((Path(__file__).parent / "stored-format-1.json").read_text())

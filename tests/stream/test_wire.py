@@ -7,7 +7,8 @@ import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka import Producer
 
-from dicewatch.stream.wire import Broker, Cursor, LogChangedError
+from dicewatch.stream.cursor import Cursor
+from dicewatch.stream.wire import Broker, LogChangedError
 from tests.support.daemon import wait_for
 
 
@@ -19,7 +20,7 @@ def transactional(deployment, name, codec="none"):
 
 
 def fields(records):
-    return [(record.offset, record.timestamp, record.key, record.value) for record in records]
+    return [(record.offset, record.timestamp, record.key, record.value or b"") for record in records]
 
 
 async def test_equal_to_the_public_consumer_from_any_offset_with_interleaved_aborts(deployment):

@@ -18,9 +18,9 @@ def with_room(array: Array, n_rows: int) -> Array:
     """The array, or a longer copy that ends in zeros. Those take no memory until they are written."""
     if n_rows <= len(array):
         return array
-    n_rows, row_bytes = max(n_rows, len(array) * 3 // 2), array.itemsize * math.prod(array.shape[1:])
+    n_rows, row_bytes = max(n_rows, len(array) * 2), array.itemsize * math.prod(array.shape[1:])
     if n_rows * row_bytes > _SMALL_BYTES:
-        n_rows = max(n_rows, _MAPPED_BYTES // row_bytes + 1)
+        n_rows = max(n_rows, len(array) * 8, _MAPPED_BYTES // row_bytes + 1)  # fewer copies, at no cost
     longer = np.zeros((n_rows, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return cast(Array, longer)

@@ -1,7 +1,8 @@
 """Roll events as columns, so that nothing after the parser makes an object per roll."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -34,17 +35,20 @@ class Ragged:
 
     @classmethod
     def of_bytes(cls, rows: Sequence[bytes]) -> Self:
-        return cls.of_lengths(np.frombuffer(bytearray().join(rows), np.uint8), _lengths(rows))
+        return cls.of_lengths(
+            np.frombuffer(bytearray().join(rows), np.uint8), np.fromiter(map(len, rows), np.int64, len(rows))
+        )
 
     @classmethod
     def of_texts(cls, texts: Sequence[str]) -> Self:
         """The texts in UTF-8. Raises TypeError if one is not text."""
-        data = np.frombuffer(bytearray("".join(texts), "utf-8"), np.uint8)
-        column = cls.of_lengths(data, _lengths(texts))
-        if column.offsets[-1] == len(data):
-            return column
-        character_starts = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
-        return cls(data, character_starts[column.offsets])
+        # Finding separators is much faster than asking each text for its length.
+        data, offsets = _split_at_zeros(np.frombuffer(bytearray("\0".join(texts), "utf-8"), np.uint8))
+        return (
+            cls(data, offsets)
+            if len(offsets) == len(texts) + 1
+            else cls.of_bytes([t.encode() for t in texts])
+        )
 
     @classmethod
     def concatenate(cls, columns: Sequence[Self]) -> Self:
@@ -56,6 +60,10 @@ class Ragged:
 
     def __getitem__(self, row: int) -> bytes:
         return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
+
+    def __iter__(self) -> Iterator[bytes]:
+        data = self.data.tobytes()
+        return (data[start:stop] for start, stop in pairwise(self.offsets.tolist()))
 
     def text(self, row: int) -> str:
         return self[row].decode()
@@ -69,6 +77,10 @@ class Ragged:
     def slice(self, start: int, stop: int) -> Self:
         offsets = self.offsets[start : stop + 1]
         return type(self)(self.data[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def lines(self) -> Bytes:
+        """Each row and a line feed."""
+        return _lines(self.data, self.offsets)
 
     def hashes(self) -> Hashes:
         """The same on every machine and in every release: stored state depends on it."""
@@ -129,8 +141,18 @@ class Events:
         )
 
 
-def _lengths(rows: Sequence[bytes] | Sequence[str]) -> Integers:
-    return np.fromiter(map(len, rows), np.int64, len(rows))
+@compiled
+def _split_at_zeros(data: Bytes) -> tuple[Bytes, Integers]:
+    """Closes up `data` in place."""
+    offsets = np.empty(len(data) - np.count_nonzero(data) + 2, np.int64)
+    offsets[0] = offsets[1] = 0
+    row, size = np.uint64(1), np.uint64(0)
+    for byte in data:  # with no branch to mispredict
+        data[size] = byte
+        size += np.uint64(byte != 0)
+        row += np.uint64(byte == 0)
+        offsets[row] = size
+    return data[:size], offsets
 
 
 @compiled
@@ -149,6 +171,21 @@ def _take(data: Bytes, offsets: Integers, rows: Integers) -> tuple[Bytes, Intege
             new_data[target] = data[np.uint64(source)]
             target += np.uint64(1)
     return new_data, new_offsets
+
+
+@inlined
+def copy_bytes(source: Bytes, start: int, target: Bytes, to: int, length: int) -> None:
+    for i in range(length):
+        target[np.uint64(to + i)] = source[np.uint64(start + i)]
+
+
+@compiled
+def _lines(data: Bytes, offsets: Integers) -> Bytes:
+    lines = np.empty(len(data) + len(offsets) - 1, np.uint8)
+    for row in range(len(offsets) - 1):
+        copy_bytes(data, offsets[row], lines, offsets[row] + row, offsets[row + 1] - offsets[row])
+        lines[offsets[row + 1] + row] = 10
+    return lines
 
 
 @inlined

@@ -9,6 +9,7 @@ import re
 import struct
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain, repeat
@@ -116,13 +117,13 @@ class EventReader:
         ]
         event: Any = msgspec.defstruct("Event", fields, rename=dict(dialect.names), gc=False)
         self._decode_event = msgspec.json.Decoder(event).decode
-        self._decode_message = msgspec.json.Decoder(event | list[event]).decode
+        self._decoder = msgspec.json.Decoder(event | list[event])
         self._code_of_name = {dialect.name(field): code for field, code in _CODE_OF_FIELD.items()}
         faces = range(1, dialect.n_faces + 1)
         self._spellings: dict[object, int] = {spelt: face for face in faces for spelt in (face, str(face))}
 
-    def read(self, payloads: Sequence[bytes | None], fallback_times: Callable[[], Sequence[int]]) -> Reading:
-        """`fallback_times` gives a time per message, and is called only if an event lacks `ts`."""
+    def read(self, payloads: Ragged, fallback_times: Integers) -> Reading:
+        """`fallback_times` has a time per message, for events that lack `ts`."""
         faults: list[Fault] = []
         decoded = self._decode(payloads, faults)
         if list in set(map(type, decoded)):
@@ -157,7 +158,7 @@ class EventReader:
         times, untimed = self._times([row.ts for row in rows], refuse)
         seqs = _seqs([row.seq for row in rows], refuse)
         if len(untimed):
-            times[untimed] = np.array(fallback_times(), np.int64)[messages[untimed]]
+            times[untimed] = fallback_times[messages[untimed]]
             seqs[untimed] = NO_SEQ
             for row in untimed[(times[untimed] < 0) | (times[untimed] >= MAX_TIME)]:
                 refuse(row, "ts", "is missing, and the message has no usable timestamp", "missing_field")
@@ -175,18 +176,21 @@ class EventReader:
         faults.sort(key=lambda fault: (fault.message, fault.element or 0))
         return Reading(events, messages, elements, faults)
 
-    def _decode(self, payloads: Sequence[bytes | None], faults: list[Fault]) -> list[Any]:
+    def _decode(self, payloads: Ragged, faults: list[Fault]) -> list[Any]:
         """Per message, an event or a list of them. An unreadable one is an empty list, or None in its array."""
-        within_limit = [
-            payload if payload and len(payload) <= MAX_MESSAGE_BYTES else b"" for payload in payloads
-        ]
+        if _stand_apart(payloads):
+            with suppress(*_UNREADABLE):
+                decoded: list[Any] = self._decoder.decode_lines(payloads.lines().data)
+                if len(decoded) == len(payloads):
+                    return decoded
+        within_limit = [payload if len(payload) <= MAX_MESSAGE_BYTES else b"" for payload in payloads]
         return _resumed(
-            map(self._decode_message, within_limit),
+            map(self._decoder.decode, within_limit),
             _UNREADABLE,
             lambda message, _: self._salvage(payloads[message], message, faults),
         )
 
-    def _salvage(self, payload: bytes | None, message: int, faults: list[Fault]) -> Any:
+    def _salvage(self, payload: bytes, message: int, faults: list[Fault]) -> Any:
         def note(element: int | None, error: Exception) -> None:
             faults.append(Fault(message, element, *self._explain(error)))
 
@@ -255,7 +259,7 @@ class EventReader:
     def _times(self, values: list[Any], refuse: Refuse) -> tuple[Integers, Integers]:
         """The times, and the rows that give none."""
         try:
-            numbers = np.frombuffer(struct.pack(f"{len(values)}d", *values))
+            numbers = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
             milliseconds = np.where(numbers < MILLISECONDS_FROM, numbers.clip(-1, MAX_TIME) * 1000, numbers)
         except (struct.error, OverflowError):
             if values.count(None) == len(values):
@@ -288,6 +292,19 @@ def resolve_gamblers(gamblers: Ragged, tables: Ragged, unrated_ids: frozenset[st
     second = 2 + np.arange(len(gamblers)) + len(gamblers) * unrated
     joined = pieces.take(np.column_stack((unrated, second)).ravel())
     return Ragged(joined.data, joined.offsets[::2].copy())
+
+
+def _stand_apart(payloads: Ragged) -> bool:
+    """Whether the messages can be decoded as the lines of one text.
+
+    A closing bracket, a line feed and an opening bracket never occur inside a JSON value. So each message
+    then yields at least one value of its own, and the count tells whether one yielded more.
+    """
+    lengths = payloads.lengths()
+    if lengths.min(initial=1) == 0 or lengths.max(initial=0) > MAX_MESSAGE_BYTES:
+        return False
+    firsts, lasts = payloads.data[payloads.offsets[:-1]], payloads.data[payloads.offsets[1:] - 1]
+    return bool((((firsts | 32) == ord("{")) & ((lasts | 32) == ord("}"))).all())  # or "[" and "]"
 
 
 def _too_many_events(message: int) -> Fault:
@@ -339,8 +356,8 @@ def _iso_seconds(values: list[Any]) -> NDArray[np.float64]:
 
 def _seqs(values: list[Any], refuse: Refuse) -> Integers:
     try:
-        return np.frombuffer(array("q", values), np.int64)
-    except (TypeError, OverflowError):
+        return np.frombuffer(bytearray(struct.Struct(f"{len(values)}q").pack(*values)), np.int64)
+    except struct.error:
         seqs = np.full(len(values), NO_SEQ)
     if values.count(None) < len(values):
         for row, value in enumerate(values):

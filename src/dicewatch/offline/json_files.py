@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.columns import Events, Integers
+from dicewatch.events.columns import Events, Integers, Ragged
 from dicewatch.events.fields import FIELD_NAMES, MAX_TIME
 from dicewatch.events.reader import MAX_MESSAGE_BYTES, EventReader, array_elements
 from dicewatch.offline import arrow
@@ -107,7 +107,7 @@ class _Reader:
         """The events, the payload that each came from, and the faults by payload."""
         if self._tableless:
             payloads = [self._with_table(payload) for payload in payloads]
-        reading = self._exact.read(payloads, lambda: [_STAND_IN_TIME] * len(payloads))
+        reading = self._exact.read(Ragged.of_bytes(payloads), np.full(len(payloads), _STAND_IN_TIME))
         times = reading.events.times
         times[times == _STAND_IN_TIME] = NO_TIME
         faults = [

@@ -6,8 +6,10 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 
 from dicewatch.settings import Settings
+from dicewatch.stream.batches import Record
 from dicewatch.stream.connection import client_options, explain
-from dicewatch.stream.wire import Broker, Cursor, KafkaError, LogChangedError, Record
+from dicewatch.stream.cursor import Cursor
+from dicewatch.stream.wire import Broker, KafkaError, LogChangedError
 
 log = logging.getLogger(__name__)
 

@@ -1,19 +1,21 @@
 """One input partition: its records become held events and rejections. No I/O."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
 from dicewatch.events.messages import Rejected
 from dicewatch.events.reader import EventReader, Fault, Reading, array_elements
+from dicewatch.stream.batches import Records
+from dicewatch.stream.cursor import Cursor
 from dicewatch.stream.merge import HeldRuns, Window, event_keys
 from dicewatch.stream.stored import Place
 from dicewatch.stream.tables import Tables
-from dicewatch.stream.wire import Cursor, Record
 
 MAX_COPIED_BYTES = 65_536
 MOST_REJECTIONS = 5000  # at a time, and one message's more: a transaction has to stay short
-_SLICE_BYTES = 2**19  # its objects stay in the processor's cache
+_SLICE_BYTES = 2**18  # its objects stay in the processor's cache
 
 
 def rejection(
@@ -64,12 +66,7 @@ class Intake:
         records, reading = self._next_slice(reader)
         if not records:
             return 0, [], now
-        first = records[0].offset
-        if records[-1].offset - first == len(records) - 1:
-            offsets = np.arange(first, first + len(records))
-        else:
-            offsets = np.array([record.offset for record in records])
-        events, faults = reading.events, reading.faults
+        offsets, events, faults = records.offsets, reading.events, reading.faults
         keys = event_keys(offsets[reading.messages], reading.elements)
 
         wanted = tables.admit(events, now)
@@ -84,7 +81,7 @@ class Intake:
         skipped = event_keys(offsets[fault_places[:, 0]], fault_places[:, 1])
         count = int(wanted.sum()) + len(faults)
 
-        if first < self._restored.read_to:
+        if offsets[0] < self._restored.read_to:
             unread = event_keys(np.array([self._restored.read_to]), np.zeros(1, np.int64))
             due = self._restored_runs.contains(skipped) | (skipped >= unread)
             faults = [fault for fault, is_due in zip(faults, due, strict=True) if is_due]
@@ -94,38 +91,30 @@ class Intake:
         if not wanted.all():
             events, keys = events.take(np.flatnonzero(wanted)), keys[wanted]
         self.window.add(events, keys, np.sort(skipped))
-        return count, list(self._rejections(records, faults)), records[0].timestamp
+        return count, list(self._rejections(records, faults)), int(records.timestamps[0])
 
-    def _next_slice(self, reader: EventReader) -> tuple[list[Record], Reading]:
+    def _next_slice(self, reader: EventReader) -> tuple[Records, Reading]:
         """One producer's batch can unpack to any size and any number of faults, so a slice may end inside it."""
-        records = self.cursor.take(_SLICE_BYTES)
-        values = [record.value or b"" for record in records]
-        count = len(records)
-        if sum(map(len, values)) > 4 * _SLICE_BYTES:
-            count = int(np.cumsum(list(map(len, values))).searchsorted(_SLICE_BYTES)) + 1
+        taken = records = self.cursor.take(_SLICE_BYTES)
+        if len(taken.values.data) > 4 * _SLICE_BYTES:
+            records = taken.slice(0, int(taken.values.offsets.searchsorted(_SLICE_BYTES)))
+        reading = reader.read(records.values, records.timestamps)
+        if len(reading.faults) > MOST_REJECTIONS and (
+            fewer := reading.faults[MOST_REJECTIONS].message + 1
+        ) < len(records):
+            records = taken.slice(0, fewer)
+            reading = reader.read(records.values, records.timestamps)
+        if len(records) < len(taken):
+            self.cursor.put_back(taken.slice(len(records), len(taken)))
+        return records, reading
 
-        def read() -> Reading:
-            return reader.read(values[:count], lambda: [record.timestamp for record in records])
-
-        reading = read()
-        if (
-            len(reading.faults) > MOST_REJECTIONS
-            and (fewer := reading.faults[MOST_REJECTIONS].message + 1) < count
-        ):
-            count = fewer
-            reading = read()
-        self.cursor.put_back(records[count:])
-        return records[:count], reading
-
-    def _rejections(self, records: list[Record], faults: list[Fault]) -> Iterator[Rejected]:
-        split: tuple[int, list[bytes] | None] = (-1, None)
-        for message, element, code, reason in faults:
-            value = records[message].value or b""
-            if element is not None and split[0] != message:
-                split = (message, array_elements(value))
-            if element is not None and split[1] is not None:
-                yield rejection(
-                    self.cursor, records[message].offset, element, code, reason, split[1][element]
-                )
-            else:
-                yield rejection(self.cursor, records[message].offset, None, code, reason, value)
+    def _rejections(self, records: Records, faults: list[Fault]) -> Iterator[Rejected]:
+        for message, own in groupby(faults, lambda fault: fault.message):
+            offset, value, elements = int(records.offsets[message]), records.values[message], None
+            for _, element, code, reason in own:
+                if element is not None:
+                    elements = elements or array_elements(value)
+                if element is not None and elements:
+                    yield rejection(self.cursor, offset, element, code, reason, elements[element])
+                else:
+                    yield rejection(self.cursor, offset, None, code, reason, value)

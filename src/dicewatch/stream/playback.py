@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, cast
 from dicewatch.detection.detector import Detector, Outcome
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import Finding, Rejected, encode, format_time
+from dicewatch.stream.batches import Record
+from dicewatch.stream.cursor import Cursor
 from dicewatch.stream.intake import rejection
 from dicewatch.stream.stored import Collect, Configure, Entry, Report, Rolls, Tick, load
-from dicewatch.stream.wire import Cursor, Record
 
 Output = Finding | Rejected | Report
 

@@ -3,22 +3,20 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
+from functools import partial
 
-import numpy as np
 from msgspec.structs import replace
 
 from dicewatch.detection.detector import check_change
 from dicewatch.errors import DicewatchError
-from dicewatch.events.columns import Events, Ragged
+from dicewatch.events.columns import Events
 from dicewatch.events.messages import Rejected
-from dicewatch.events.order import decoding_order
 from dicewatch.events.reader import EventReader
 from dicewatch.events.resends import Memory, ResendFilter
 from dicewatch.stream import merge
 from dicewatch.stream.control import now_ms
 from dicewatch.stream.intake import MOST_REJECTIONS, Intake, first_unrouted
+from dicewatch.stream.packing import pack
 from dicewatch.stream.producing import Outgoing
 from dicewatch.stream.steering import Steering
 from dicewatch.stream.stored import (
@@ -26,7 +24,6 @@ from dicewatch.stream.stored import (
     JournalEntry,
     Live,
     Place,
-    Rolls,
     RouterCheckpoint,
     Tick,
     dump,
@@ -38,14 +35,10 @@ from dicewatch.stream.unit import POLL_SECONDS, Context, Unit
 from dicewatch.stream.wire import LogChangedError, TopicInfo
 
 _MOST_LOOKS = 3
+_THREADED_EVENTS = 10_000
 _TOPIC_CHECK_SECONDS = 2
 _SILENT_PARTITION_SECONDS = 15
 _MOST_REJECTED_BYTES = 2**23
-
-
-def shards_of(gamblers: Ragged, shards: int) -> np.ndarray:
-    """Stored state depends on this."""
-    return np.asarray(((gamblers.hashes() >> np.uint64(32)) * np.uint64(shards)) >> np.uint64(32), np.uint8)
 
 
 class Router(Unit):
@@ -231,24 +224,30 @@ class Router(Unit):
         if self._steering:
             entries, others = self._steering.step(now)
             records += [record for entry in entries for record in self._to_all_shards(entry)] + others
-        steering_only = len(records) - len(rejected)
 
+        released: list[Events] = []
+        ticks: list[Outgoing] = []
         if not any(intake.rereading for intake in intakes.values()):
             released, self._more_due = merge.release(self._backlogs(), merge.window_size(len(intakes)))
-            if released:
-                records += self._pack(Events.concatenate(released), now, sent)
-            records += self._tick()
+            ticks = self._tick()
 
         places = {partition: intake.place() for partition, intake in intakes.items()}
-        if not records and places == self._checkpoint.places:
+        if not (records or released or ticks) and places == self._checkpoint.places:
             return None
         live = self._steering.live if self._steering else None
-        self._checkpoint = replace(self._checkpoint, places=places, live=live)
+        self._checkpoint = checkpoint = replace(self._checkpoint, places=places, live=live)
         offsets = {partition: intake.routed_to() for partition, intake in intakes.items()}
-        codes = Counter(rejection.code for rejection in rejected)
-        return asyncio.create_task(
-            self._commit(records, self._checkpoint, offsets, codes, len(records) > steering_only)
-        )
+
+        async def commit() -> None:
+            rolls = await self._pack(released, now, sent) if released else []
+            await self.commit([*records, *rolls, *ticks], checkpoint)
+            self.committed_offsets = offsets
+            for code, count in Counter(rejection.code for rejection in rejected).items():
+                self.metrics.rejected.labels(code).inc(count)
+            if rejected or rolls or ticks:
+                self.note_progress((intake.cursor for intake in intakes.values()), new_ground=True)
+
+        return asyncio.create_task(commit())
 
     def _backlogs(self) -> dict[merge.Window, bool]:
         """A partition that was not fetched, or does not answer, may have one; the latter is not waited for long."""
@@ -261,39 +260,16 @@ class Router(Unit):
             silent = []
         return {i.window: i.cursor.behind or not self._has_room(i) or i in silent for i in intakes}
 
-    async def _commit(
-        self,
-        records: list[Outgoing],
-        checkpoint: RouterCheckpoint,
-        offsets: dict[int, int],
-        codes: Counter[str],
-        new_ground: bool,
-    ) -> None:
-        await self.commit(records, checkpoint)
-        self.committed_offsets = offsets
-        for code, count in codes.items():
-            self.metrics.rejected.labels(code).inc(count)
-        if new_ground:
-            self.note_progress((intake.cursor for intake in self._intakes.values()), new_ground=True)
-
-    def _pack(self, events: Events, now: int, sent: int) -> Iterator[Outgoing]:
-        order = decoding_order(events)
-        fresh, memories = self._resends.sift(events, order)
-        for memory in memories:
-            value = dump(JournalEntry.of(memory))
-            self._journal_work += len(value) + 1000
-            yield self.snapshot_record(value)
-        thrown = fresh & (events.faces.lengths() > 0)
-        self.metrics.resent_events.inc(len(events) - int(fresh.sum()))
-        self.metrics.void_events.inc(int(fresh.sum()) - int(thrown.sum()))
-        order = order[thrown[order]]
-        shards = shards_of(events.gamblers, self.settings.shards)[order]
-        by_shard = order[np.argsort(shards, kind="stable")]
-        ends = np.cumsum(np.bincount(shards)).tolist()
-        for shard, (start, stop) in enumerate(pairwise([0, *ends])):
-            if stop > start:
-                for entry in Rolls.split(events.take(by_shard[start:stop]), now, sent):
-                    yield Outgoing(self.settings.topic("routed"), shard, None, dump(entry))
+    async def _pack(self, released: list[Events], now: int, sent: int) -> list[Outgoing]:
+        # The filter is bound now: a cancelled job may still run when a new start has made another.
+        job = partial(pack, released, self._resends, self.settings.shards, now, sent)
+        packed = await self.compute(job, beside=sum(map(len, released)) >= _THREADED_EVENTS)
+        self._journal_work += sum(len(value) + 1000 for value in packed.journal)
+        self.metrics.resent_events.inc(packed.resent)
+        self.metrics.void_events.inc(packed.void)
+        routed = self.settings.topic("routed")
+        entries = [Outgoing(routed, shard, None, value) for shard, value in packed.entries]
+        return [*map(self.snapshot_record, packed.journal), *entries]
 
     def _to_all_shards(self, entry: Entry) -> list[Outgoing]:
         value = dump(entry)

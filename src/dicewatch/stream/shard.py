@@ -6,7 +6,7 @@ Snapshots are rare. Recovery loads the last one and replays the log in silence u
 import asyncio
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,13 +14,14 @@ from dicewatch.detection.detector import DETECTOR_VERSION, Detector
 from dicewatch.errors import DicewatchError
 from dicewatch.events.floor import Portrait
 from dicewatch.events.messages import Rejected, Segment
+from dicewatch.stream.batches import Record
 from dicewatch.stream.control import now_ms
+from dicewatch.stream.cursor import Cursor
 from dicewatch.stream.playback import Effect, Output, Playback
 from dicewatch.stream.producing import Outgoing
 from dicewatch.stream.steering import model_of
 from dicewatch.stream.stored import Report, ShardCheckpoint
 from dicewatch.stream.unit import POLL_SECONDS, Context, Unit
-from dicewatch.stream.wire import Cursor, Record
 
 _POSITION_SECONDS = 1  # with nothing to say, commit the position no more often
 _MOST_OUTPUTS = 5000  # a transaction has to stay short
@@ -29,9 +30,7 @@ _WORK_PER_ENTRY = 300
 _SNAPSHOT_WORK = 2_000_000
 _SNAPSHOT_WORK_PER_GAMBLER = 40
 
-# The kernels release the interpreter, so a large entry is decoded beside the router's parsing.
 _THREADED_BYTES = 2**16
-_WORKER = ThreadPoolExecutor(1)
 
 _LOST_WITH_STATE = "its gamblers' evidence; their open segments and alerts will never end"
 
@@ -95,14 +94,8 @@ class Shard(Unit):
         return (self._cursor.offset, 0) >= (self._checkpoint.position, self._checkpoint.outputs_ahead)
 
     async def _apply(self, playback: Playback, record: Record) -> Effect:
-        def apply() -> Effect:
-            with self.computing():
-                return playback.apply(record, self._cursor)
-
-        if len(record.value or b"") < _THREADED_BYTES:
-            return apply()
-        self._in_other_thread = True
-        effect = await asyncio.get_running_loop().run_in_executor(_WORKER, apply)
+        self._in_other_thread = len(record.value) >= _THREADED_BYTES
+        effect = await self.compute(partial(playback.apply, record, self._cursor), self._in_other_thread)
         self._in_other_thread = False
         return effect
 

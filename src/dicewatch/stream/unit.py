@@ -9,7 +9,8 @@ import contextlib
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, ClassVar, TypeVar
@@ -23,11 +24,12 @@ from dicewatch.events.messages import format_time
 from dicewatch.settings import Settings
 from dicewatch.stream.connection import check_connection, explain
 from dicewatch.stream.control import Control, now_ms
+from dicewatch.stream.cursor import Cursor
 from dicewatch.stream.metrics import Metrics
 from dicewatch.stream.producing import Outgoing, Producer
 from dicewatch.stream.stored import Extent, Gap, Layout, dump, load
 from dicewatch.stream.topics import ensure_topics
-from dicewatch.stream.wire import Broker, Cursor, KafkaError, LogChangedError, TopicInfo
+from dicewatch.stream.wire import Broker, KafkaError, LogChangedError, TopicInfo
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,10 @@ POLL_SECONDS = 0.5
 _RETRY_SECONDS = 1.0  # two heartbeats: time to hear that the unit has gone to another instance
 _SNAPSHOT_TRANSACTION_BYTES = 2**23  # well within a transaction's time, on a slow link too
 
+_WORKERS = {stage: ThreadPoolExecutor(1) for stage in ("router", "shard")}
+
 Checkpoint = TypeVar("Checkpoint")
+Result = TypeVar("Result")
 
 
 class GapError(Exception):
@@ -219,7 +224,7 @@ class Unit(ABC):
             values = []
             for start in range(extent.start, stop, 4096):
                 records = await self.broker.read(topic, self.partition, start, min(start + 4096, stop))
-                values += [record.value or b"" for record in records]
+                values += [record.value for record in records]
                 self.note_progress()
             return values
         self.require_accepted(
@@ -257,6 +262,13 @@ class Unit(ABC):
             await self.broker.delete_before(self.settings.topic(name), self.partition, before)
         except KafkaError as error:
             log.warning("cannot trim", extra={"topic": self.settings.topic(name), "cause": explain(error)})
+
+    async def compute(self, job: Callable[[], Result], beside: bool) -> Result:
+        """Kernels release the interpreter, so a large job gains by running `beside` the parser, in a thread."""
+        timed = self.computing()(job)
+        if beside:
+            return await asyncio.get_running_loop().run_in_executor(_WORKERS[self.stage], timed)
+        return timed()
 
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:

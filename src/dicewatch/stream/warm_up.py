@@ -2,13 +2,15 @@
 
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
+from dicewatch.events.columns import Ragged
 from dicewatch.events.fields import Dialect
 from dicewatch.events.messages import encode
 from dicewatch.events.names import Names
 from dicewatch.events.order import decoding_order
 from dicewatch.events.reader import EventReader
 from dicewatch.events.resends import ResendFilter
-from dicewatch.stream.router import shards_of
+from dicewatch.stream.batches import Records
+from dicewatch.stream.packing import shards_of
 from dicewatch.stream.stored import Rolls
 
 
@@ -18,7 +20,12 @@ def warm_up(rules: Rules) -> None:
         {"table_id": n % 3, "gambler_id": n % 2 * n, "face": rules.model.n_faces, "ts": n // 2, "seq": n}
         for n in range(600)
     ]
-    events = EventReader(Dialect(rules.model.n_faces)).read([encode(rolls)], list).events
+    records = Records.unpack(iter(()), 0)
+    events = (
+        EventReader(Dialect(rules.model.n_faces))
+        .read(Ragged.of_bytes([encode(rolls)]), records.timestamps)
+        .events
+    )
     order, resends = decoding_order(events), ResendFilter()
     for memory in resends.sift(events, order)[1]:
         resends.learn(memory)

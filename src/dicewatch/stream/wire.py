@@ -1,4 +1,4 @@
-"""All that leans on aiokafka's internals: its connections, request types and record batches.
+"""All that leans on aiokafka's internals: its connections and request types.
 
 Its consumer builds a `ConsumerRecord` a message, which costs more than all our own work on a roll, can
 lose records when it raises, and stops for good at a marker that compaction has emptied. So partitions are
@@ -7,14 +7,12 @@ read here, at positions that the caller owns. The tests compare this path with t
 
 import asyncio
 import contextlib
-import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from io import BytesIO
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import aiokafka.client
 import aiokafka.conn
@@ -22,28 +20,21 @@ import aiokafka.producer.sender
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol import admin, api, commit, fetch, metadata, offset, types
-from aiokafka.record.memory_records import MemoryRecords
+
+from dicewatch.stream.batches import Record
+from dicewatch.stream.cursor import Cursor
 
 KafkaError: type[Exception] = errors.KafkaError
 
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _EARLIEST, _LATEST = -2, -1
-_ABORT_KEY = b"\0\0\0\0"
 _RETRY_SECONDS = 0.2
 _TIMEOUT_MS = 8000
-_OPEN_TRANSACTION_PATIENCE = 120  # twice the time that most producers allow theirs
 
 # A transaction that follows another at once is told to wait while the markers are written: a millisecond or two.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
 # With its 64 KiB, reading a large response is paused and resumed at every chunk.
 aiokafka.conn.READER_LIMIT = 2**26
-
-
-class Record(Protocol):
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
 
 
 class TopicInfo(NamedTuple):
@@ -54,76 +45,6 @@ class TopicInfo(NamedTuple):
 
 class LogChangedError(Exception):
     """A partition is gone, or no longer holds the offset asked for."""
-
-
-@dataclass(eq=False, slots=True)
-class Cursor:
-    """A read_committed position in one partition."""
-
-    topic: str
-    partition: int
-    offset: int
-    """The first offset not yet taken."""
-    stable_end: float = math.inf
-    end: int = 0
-    asked_at: float = 0
-    """When the fetch that reported those ends was sent, on the wall clock."""
-    trouble: str | None = None
-    _blocked_since: float = math.inf
-    _batches: Iterator[list[Record]] | None = None
-    _put_back: tuple[list[Record], int] | None = None
-
-    @property
-    def fetched(self) -> bool:
-        """Whether `take` has more to give."""
-        return self._batches is not None or self._put_back is not None
-
-    @property
-    def behind(self) -> bool:
-        return self.offset < self.stable_end
-
-    def take(self, about_bytes: int) -> list[Record]:
-        """Decompress and return the next whole batches of what was fetched."""
-        records: list[Record] = []
-        if self._put_back:
-            (records, self.offset), self._put_back = self._put_back, None
-            return records
-        for batch in self._batches or ():
-            records += batch
-            about_bytes -= len(batch) * (len(batch[0].value or b"") + 16)
-            if about_bytes <= 0:
-                return records
-        self._batches = None
-        return records
-
-    def put_back(self, records: list[Record]) -> None:
-        """Undo the taking of the last records."""
-        if records:
-            self._put_back, self.offset = (records, self.offset), records[0].offset
-
-    def _unpack(self, data: bytes, aborted: list[tuple[int, int]]) -> Iterator[list[Record]]:
-        aborted.sort(key=lambda transaction: -transaction[1])
-        aborting: set[int] = set()
-        batches = MemoryRecords(data)
-        while (batch := batches.next_batch()) is not None:
-            # The demo's broker gives its markers no checksum.
-            if not (batch.is_control_batch and batch.crc == 0) and not batch.validate_crc():
-                raise errors.CorruptRecordException(
-                    f"{self.topic}[{self.partition}] after offset {self.offset}"
-                )
-            while aborted and aborted[-1][1] < batch.next_offset:
-                aborting.add(aborted.pop()[0])
-            records: list[Record] = []
-            if batch.is_control_batch:
-                if any(marker.key == _ABORT_KEY for marker in batch):
-                    aborting.discard(batch.producer_id)
-            elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
-                records = list(batch)
-                if records and records[0].offset < self.offset:
-                    records = [record for record in records if record.offset >= self.offset]
-            self.offset = max(self.offset, batch.next_offset)
-            if records:
-                yield records
 
 
 class Broker:
@@ -190,7 +111,8 @@ class Broker:
 
     async def read(self, topic: str, partition: int, start: int, end: int) -> list[Record]:
         """The committed records in [start, end). Waits for open transactions among them."""
-        cursor, records = Cursor(topic, partition, start), []
+        cursor = Cursor(topic, partition, start)
+        records: list[Record] = []
         while cursor.offset < end:
             await self.poll([cursor], 0.2, 2**24)
             if cursor.trouble:
@@ -296,21 +218,14 @@ class Broker:
 
 def _accept(cursor: Cursor, answer: Sequence[Any], asked_at: float) -> None:
     _, code, end, stable_end, _, aborted, _, data = answer
-    where = f"{cursor.topic}[{cursor.partition}]"
     if code in (errors.OffsetOutOfRangeError.errno, errors.UnknownTopicOrPartitionError.errno):
-        raise LogChangedError(f"{where} does not hold offset {cursor.offset}")
+        raise LogChangedError(f"{cursor.where} does not hold offset {cursor.offset}")
     if code:
-        cursor.trouble = f"cannot read {where}: {errors.for_code(code).__name__}"
+        cursor.trouble = f"cannot read {cursor.where}: {errors.for_code(code).__name__}"
         return
-    if stable_end == end or stable_end != cursor.stable_end:
-        cursor._blocked_since = math.inf
-    else:
-        cursor._blocked_since = min(cursor._blocked_since, asked_at)
-    blocked = asked_at - cursor._blocked_since > _OPEN_TRANSACTION_PATIENCE
-    cursor.trouble = f"an open transaction blocks {where} at offset {stable_end}" if blocked else None
-    cursor.stable_end, cursor.end, cursor.asked_at = stable_end, end, asked_at
+    cursor.note_ends(stable_end, end, asked_at)
     if data:
-        cursor._batches = cursor._unpack(data, list(aborted or ()))
+        cursor.receive(data, aborted or ())
 
 
 def _check(code: int, subject: str) -> None:
