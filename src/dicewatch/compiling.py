@@ -37,3 +37,14 @@ def compiled(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Like `compiled`, for a step that a compiled loop calls once a roll."""
     return _compile(function, "always")
+
+
+def borrowing(function: Function) -> Function:
+    """Like `compiled`, for a kernel that only reads and writes the arrays it is given, and makes none.
+
+    numba otherwise counts references, atomically, each time an array is passed to an inlined step. That
+    takes ten times as long as a Viterbi step.
+    """
+    kernel = compiled(function)
+    getattr(kernel, "targetoptions", {}).update(_nrt=False, forceinline=True)  # a plain function has none
+    return kernel

@@ -22,6 +22,7 @@ def test_texts_survive_a_column(texts):
 
 def test_hashes_are_part_of_the_stored_format():
     assert Ragged.of_texts(["é0", "é1"]).hashes().tolist() == [10357176231255211423, 5702790840545813380]
+    assert Ragged.of_texts(["an id of thirty bytes, or so."]).hashes().tolist() == [15405569672421257284]
 
 
 def test_names_number_like_a_dict_up_to_the_limit():

@@ -7,10 +7,10 @@ within that period; 8 are the face. Place 0 is nowhere, so a stamp of 0 refers t
 import numpy as np
 from numpy.typing import NDArray
 
+from dicewatch.compiling import borrowing
 from dicewatch.detection.rows import blocks, with_room
 from dicewatch.events.columns import Integers, Ragged
 from dicewatch.events.names import Names
-from dicewatch.markov.borrowing import borrowing
 
 PLACE_SHIFT = 32
 FACE_MASK = 0xFF

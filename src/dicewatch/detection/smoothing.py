@@ -7,11 +7,10 @@ import math
 
 import numpy as np
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import borrowing, inlined
 from dicewatch.detection.decoding import Decoder
 from dicewatch.detection.places import FACE_MASK
 from dicewatch.detection.store import RECENT, Record, Store, stamp_before
-from dicewatch.markov.borrowing import borrowing
 
 _LOOK_AHEAD = 16
 _SWAPPERS = 0.02  # the share of gamblers taken to swap, before any roll is seen

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import borrowing, inlined
 from dicewatch.detection.decoding import Decoder, close_segment, follow_path, notes_are_full, same_table
 from dicewatch.detection.evidence import add_roll, rescale, weigh
 from dicewatch.detection.mixture import Mixture
@@ -32,7 +32,6 @@ from dicewatch.detection.store import (
     fetch,
 )
 from dicewatch.markov.arrays import Bytes, Integers
-from dicewatch.markov.borrowing import borrowing
 from dicewatch.markov.fixed_lag import PENDING, flush, push
 
 # Why the loop stopped. For the last three, the roll has been taken in.

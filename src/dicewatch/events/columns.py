@@ -164,18 +164,15 @@ def _take(data: Bytes, offsets: Integers, rows: Integers) -> tuple[Bytes, Intege
         size += offsets[row + np.uint64(1)] - offsets[row]
         new_offsets[i + 1] = size
     new_data = np.empty(size, np.uint8)
-    target = np.uint64(0)  # unsigned indexes spare numba's check for negative ones
     for i in range(len(rows)):
         row = np.uint64(rows[i])
-        for source in range(offsets[row], offsets[row + np.uint64(1)]):
-            new_data[target] = data[np.uint64(source)]
-            target += np.uint64(1)
+        copy_bytes(data, offsets[row], new_data, new_offsets[i], new_offsets[i + 1] - new_offsets[i])
     return new_data, new_offsets
 
 
 @inlined
 def copy_bytes(source: Bytes, start: int, target: Bytes, to: int, length: int) -> None:
-    for i in range(length):
+    for i in range(length):  # unsigned indexes spare numba's check for negative ones
         target[np.uint64(to + i)] = source[np.uint64(start + i)]
 
 
@@ -197,9 +194,21 @@ def scramble(value: np.uint64) -> np.uint64:
 
 
 @inlined
+def word_at(data: Bytes, start: int) -> np.uint64:
+    """Eight bytes, little-endian. The compiler makes one load of it."""
+    word = np.uint64(0)
+    for i in range(8):
+        word |= np.uint64(data[np.uint64(start + i)]) << np.uint64(8 * i)
+    return word
+
+
+@inlined
 def hash_bytes(data: Bytes, start: int, stop: int, seed: np.uint64) -> np.uint64:
-    """FNV-1a from a chosen basis, scrambled."""
+    """FNV-1a from a chosen basis, scrambled. A long text goes in a word at a time, but for its end."""
     value = seed ^ np.uint64(0xCBF29CE484222325)
+    while stop - start >= 16:
+        value = scramble(value ^ word_at(data, start))
+        start += 8
     for position in range(start, stop):
         value = (value ^ np.uint64(data[np.uint64(position)])) * np.uint64(0x100000001B3)
     return scramble(value)

@@ -4,8 +4,8 @@ import secrets
 
 import numpy as np
 
-from dicewatch.compiling import compiled
-from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, hash_bytes
+from dicewatch.compiling import borrowing, compiled
+from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, copy_bytes, hash_bytes, word_at
 
 UNKNOWN = -1
 _CODE_BITS = np.uint64(32)
@@ -59,7 +59,7 @@ class Names:
 
 
 # A bucket is 0, or the high half of the id's hash above its code plus one. At most half are in use.
-@compiled
+@borrowing
 def _look_up(
     ids: Bytes,
     id_offsets: Integers,
@@ -86,6 +86,8 @@ def _look_up(
                 stored = offsets[candidate]
                 if offsets[candidate + 1] - stored == length:
                     same = 0
+                    while same + 8 <= length and word_at(data, stored + same) == word_at(ids, start + same):
+                        same += 8
                     while same < length and data[np.uint64(stored + same)] == ids[np.uint64(start + same)]:
                         same += 1
                     if same == length:
@@ -94,8 +96,7 @@ def _look_up(
         if code == UNKNOWN and count < limit:
             if count + 1 == len(offsets) or offsets[count] + length > len(data):
                 return row, count
-            for i in range(length):
-                data[offsets[count] + i] = ids[start + i]
+            copy_bytes(ids, start, data, offsets[count], length)
             offsets[count + 1] = offsets[count] + length
             code = count
             count += 1

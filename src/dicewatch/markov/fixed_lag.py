@@ -33,9 +33,8 @@ the back-pointers are composed in place, each once.
 
 import numpy as np
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import borrowing, inlined
 from dicewatch.markov.arrays import Bytes, Cursors, Floats, Integers, index_type
-from dicewatch.markov.borrowing import borrowing
 from dicewatch.markov.viterbi import SCORE, SOURCE, best_state, viterbi_step
 
 # The columns of `cursors`.

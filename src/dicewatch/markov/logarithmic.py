@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from dicewatch.compiling import compiled
+from dicewatch.compiling import borrowing, compiled
 from dicewatch.markov.arrays import Floats, Indices
-from dicewatch.markov.borrowing import borrowing
 
 
 @borrowing

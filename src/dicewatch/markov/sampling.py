@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dicewatch.compiling import borrowing
 from dicewatch.markov.arrays import Floats, Integers
-from dicewatch.markov.borrowing import borrowing
 
 
 def draw_path(start: Floats, transition: Floats, length: int, generator: np.random.Generator) -> Integers:

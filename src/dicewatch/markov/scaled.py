@@ -10,9 +10,8 @@ import math
 
 import numpy as np
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import borrowing, inlined
 from dicewatch.markov.arrays import Floats, Indices, Integers, Width
-from dicewatch.markov.borrowing import borrowing
 
 _RESCALE_BELOW = 2.0**-200
 _LEAST_TOTAL = 2.0**-300

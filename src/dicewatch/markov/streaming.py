@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dicewatch.compiling import borrowing
 from dicewatch.markov import checks
 from dicewatch.markov.arrays import Bytes, Cursors, Floats, Indices, Integers, Width, width_of
-from dicewatch.markov.borrowing import borrowing
 from dicewatch.markov.checks import ImpossibleSequenceError, MarkovError
 from dicewatch.markov.fixed_lag import PENDING, flush, new_slots, push
 from dicewatch.markov.hmm import HMM

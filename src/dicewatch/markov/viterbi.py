@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import borrowing, inlined
 from dicewatch.markov.arrays import Floats, Indices, Integers, Width
-from dicewatch.markov.borrowing import borrowing
 
 # The rows of a workspace. States are held as floats there, so that both rows fill the same vector lanes.
 SCORE, SOURCE = 0, 1

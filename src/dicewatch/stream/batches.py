@@ -10,9 +10,8 @@ import numpy as np
 from aiokafka import codec
 from aiokafka.errors import CorruptRecordException
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import borrowing, inlined
 from dicewatch.events.columns import Bytes, Integers, Ragged, copy_bytes
-from dicewatch.markov.borrowing import borrowing
 
 _HEADER = struct.Struct(">qi4xbIhiqqq6xi")
 _LENGTH_FROM, _CHECKED_FROM = 12, 21

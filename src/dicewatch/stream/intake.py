@@ -15,7 +15,7 @@ from dicewatch.stream.tables import Tables
 
 MAX_COPIED_BYTES = 65_536
 MOST_REJECTIONS = 5000  # at a time, and one message's more: a transaction has to stay short
-_SLICE_BYTES = 2**18  # its objects stay in the processor's cache
+_SLICE_BYTES = 2**19  # its objects stay in the processor's cache
 
 
 def rejection(
