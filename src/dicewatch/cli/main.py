@@ -54,6 +54,8 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
 def main() -> int:
     words = sys.argv[1:] or ["--help"]
     arguments = build_parser(words[0]).parse_args(words)
+    # Once it has freed a block this large, glibc reuses the memory of large buffers and stops mapping each anew.
+    bytes(2**25 - 2**13)
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dicewatch.compiling import compiled, inlined
+from dicewatch.compiling import borrowing, compiled, inlined
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -170,10 +170,16 @@ def _take(data: Bytes, offsets: Integers, rows: Integers) -> tuple[Bytes, Intege
     return new_data, new_offsets
 
 
-@inlined
+@borrowing
 def copy_bytes(source: Bytes, start: int, target: Bytes, to: int, length: int) -> None:
-    for i in range(length):  # unsigned indexes spare numba's check for negative ones
-        target[np.uint64(to + i)] = source[np.uint64(start + i)]
+    """May also overwrite what follows in `target`: a whole word is copied faster than a few bytes."""
+    if length <= 8 and start + 8 <= len(source) and to + 8 <= len(target):
+        word = word_at(source, start)
+        for i in range(8):  # unsigned indexes spare numba's check for negative ones
+            target[np.uint64(to + i)] = (word >> np.uint64(8 * i)) & np.uint64(255)
+    else:
+        for i in range(length):
+            target[np.uint64(to + i)] = source[np.uint64(start + i)]
 
 
 @compiled
@@ -202,7 +208,7 @@ def word_at(data: Bytes, start: int) -> np.uint64:
     return word
 
 
-@inlined
+@borrowing
 def hash_bytes(data: Bytes, start: int, stop: int, seed: np.uint64) -> np.uint64:
     """FNV-1a from a chosen basis, scrambled. A long text goes in a word at a time, but for its end."""
     value = seed ^ np.uint64(0xCBF29CE484222325)

@@ -29,7 +29,6 @@ from dicewatch.stream.wire import Broker
 
 log = logging.getLogger(__name__)
 
-_LARGEST_HEAP_BLOCK = 2**25 - 2**13
 _SNAPSHOT_GRACE_SECONDS = 5  # past that a replay does as well, and SIGTERM is promised to take under 10
 
 
@@ -57,8 +56,6 @@ class Daemon:
         # The hot path makes no cycles, and the collector would walk every parsed event.
         gc.freeze()
         gc.set_threshold(100_000, 10, 10)
-        # Once it has freed a block this large, glibc reuses the memory of fetches and stops mapping it anew.
-        bytes(_LARGEST_HEAP_BLOCK)
 
         membership = Membership(self._settings, self._options, self._assign)
         self._context = Context(
