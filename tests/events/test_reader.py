@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicewatch.events.columns import NO_SEQ, Ragged
-from dicewatch.events.fields import Dialect
+from dicewatch.events.fields import Dialect, read_time
 from dicewatch.events.reader import MAX_EVENTS, MAX_MESSAGE_BYTES, REJECTION_CODES, EventReader
 
 KAFKA_TIME = 1_700_000_000_000
@@ -187,3 +187,11 @@ def test_an_event_split_over_two_messages_does_not_make_up_for_two_in_one(halves
 def test_two_events_in_one_message_need_an_array():
     reading = read(GOOD, json.dumps(GOOD).encode() * 2)
     assert ([fault.message for fault in reading.faults], reading.messages.tolist()) == ([1], [0])
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/Los_Angeles", "Australia/Lord_Howe"])
+def test_a_column_of_times_reads_as_each_does_alone(zone):
+    clock_changes = ["2027-03-14 02:30:00", "2027-11-07T01:30:00.999", "2027-04-04 01:45"]
+    spellings = [*clock_changes, "2027-01-02T10:00+05:30", "2027-01-02", "20270102", "2001010112345", 17]
+    reading = read(*(GOOD | {"ts": ts} for ts in spellings), dialect=Dialect(timezone=ZoneInfo(zone)))
+    assert reading.events.times.tolist() == [read_time(ts, ZoneInfo(zone)) for ts in spellings]

@@ -7,13 +7,11 @@ settle go one by one through `fields`, which has the last word and says what is 
 import codecs
 import re
 import struct
-from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import chain, repeat
-from operator import sub
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -66,7 +64,8 @@ _CODE_OF_FIELD = dict(
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _WRONG_TYPE = re.compile(r"(?P<fault>.*) - at `\$\.(?P<name>.*?)(\[\d+\])?`")
 _MISSING = re.compile(r"Object missing required field `(?P<name>.*)`")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH, _LOCAL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_BEFORE_EPOCH, _NO_TIME = datetime(1969, 1, 1, tzinfo=UTC), timedelta()
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 Number = int | float | str
@@ -264,7 +263,7 @@ class EventReader:
         except (struct.error, OverflowError):
             if values.count(None) == len(values):
                 return np.empty(len(values), np.int64), np.arange(len(values))
-            milliseconds = _iso_seconds(values) * 1000
+            milliseconds = _iso_seconds(values, self._dialect.timezone) * 1000
         unsettled = np.flatnonzero(~((milliseconds >= 0) & (milliseconds < MAX_TIME - 1)))
         milliseconds[unsettled] = 0
         times = (milliseconds + 0.0005).astype(np.int64)  # to the microsecond, then down
@@ -347,11 +346,18 @@ def _throw(
     return faces
 
 
-def _iso_seconds(values: list[Any]) -> NDArray[np.float64]:
-    """NaN for what is not ISO 8601 with an offset."""
-    spans = map(sub, map(datetime.fromisoformat, values), repeat(_EPOCH))
-    seconds = _resumed(map(timedelta.total_seconds, spans), (TypeError, ValueError), lambda *_: np.nan)
-    return np.frombuffer(array("d", seconds))
+def _iso_seconds(values: list[Any], timezone: tzinfo) -> NDArray[np.float64]:
+    """Negative for what is not plainly ISO 8601. Digits alone, which may pass for it, are a Unix time."""
+    moments = _resumed(map(datetime.fromisoformat, values), (TypeError, ValueError), lambda *_: _BEFORE_EPOCH)
+    spans = [
+        moment - _EPOCH
+        if moment.tzinfo
+        else moment - _LOCAL_EPOCH - (timezone.utcoffset(moment) or _NO_TIME)
+        if ":" in text
+        else timedelta.min
+        for moment, text in zip(moments, values, strict=True)
+    ]
+    return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(spans))
 
 
 def _seqs(values: list[Any], refuse: Refuse) -> Integers:
