@@ -1,6 +1,9 @@
 """The one place that hands functions to numba."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,13 +23,23 @@ def interpret() -> None:
     np.seterr(over="ignore")  # hashes wrap around on purpose
 
 
+@cache
+def _digest_of_sources() -> bytes:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+
+
 def _compile(function: Function, inline: str) -> Function:
     if _interpreting:
         return function
     import numba
 
     # No fastmath: a replay on another machine must give the same bits.
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", inline=inline)(function))
+    kernel = numba.njit(cache=True, nogil=True, error_model="numpy", inline=inline)(function)
+    if kernel is not function:  # as it is under NUMBA_DISABLE_JIT
+        # numba watches only a kernel's own file. After an upgrade it would keep old steps from the others.
+        kernel._cache._cache_file._source_stamp = _digest_of_sources()
+    return cast(Function, kernel)
 
 
 def compiled(function: Function) -> Function:
