@@ -76,3 +76,14 @@ def test_wrong_lengths_under_a_right_checksum_never_read_past_the_batch():
         except CorruptRecordException:
             refused += 1
     assert 300 < refused < 2700
+
+
+def test_a_damaged_batch_does_not_move_the_cursor_past_the_sound_ones_before_it():
+    sound, next_one = batch_of_values(0, [b"first"]), batch_of_values(1, [b"second"])
+    cursor = Cursor("rolls", 0, 0)
+    cursor.receive(sound + next_one.replace(b"second", b"SECOND"))
+    with pytest.raises(CorruptRecordException):
+        cursor.take(2**20)
+    assert (cursor.offset, cursor.fetched) == (0, False)
+    cursor.receive(sound + next_one)
+    assert list(cursor.take(2**20).values) == [b"first", b"second"]

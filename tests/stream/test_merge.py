@@ -106,6 +106,22 @@ def test_a_batch_full_of_faults_is_read_in_slices():
     assert not intake.cursor.fetched
 
 
+def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
+    class CountingReader(EventReader):
+        parsed = 0
+
+        def read(self, values, timestamps):
+            self.parsed += len(values)
+            return super().read(values, timestamps)
+
+    intake, reader, rejected = Intake("rolls", 0, Place(0)), CountingReader(Dialect()), 0
+    intake.cursor.receive(batch_of_values(0, [b"x"] * 80_000))
+    while intake.cursor.fetched:
+        rejected += len(intake.read_some(reader, Tables(1), 0)[1])
+    assert rejected == 80_000
+    assert reader.parsed <= 5 * rejected
+
+
 def test_a_tick_from_a_clock_far_ahead_does_not_rule_once_the_clock_is_mended():
     playback, statuses = Playback(Detector(Rules()), [0]), []
     entries = [Tick(0, OPENING + YEAR)]

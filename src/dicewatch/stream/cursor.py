@@ -57,7 +57,11 @@ class Cursor:
             (records, self.offset), self._put_back = self._put_back, None
             return records
         start = self.offset
-        records = Records.unpack(self._batches or iter(()), about_bytes)
+        try:
+            records = Records.unpack(self._batches or iter(()), about_bytes)
+        except Exception:
+            self.offset, self._batches = start, None  # the sound batches before a damaged one are still due
+            raise
         if len(records) and records.offsets[0] < start:
             return records.slice(int(records.offsets.searchsorted(start)), len(records))
         return records

@@ -16,6 +16,7 @@ from dicewatch.stream.tables import Tables
 MAX_COPIED_BYTES = 65_536
 MOST_REJECTIONS = 5000  # at a time, and one message's more: a transaction has to stay short
 _SLICE_BYTES = 2**19  # its objects stay in the processor's cache
+_SLICE_RECORDS = 20_000  # of tiny ones, which would otherwise be parsed again for each 5,000 rejections
 
 
 def rejection(
@@ -98,6 +99,8 @@ class Intake:
         taken = records = self.cursor.take(_SLICE_BYTES)
         if len(taken.values.data) > 4 * _SLICE_BYTES:
             records = taken.slice(0, int(taken.values.offsets.searchsorted(_SLICE_BYTES)))
+        if len(records) > _SLICE_RECORDS:
+            records = taken.slice(0, _SLICE_RECORDS)
         reading = reader.read(records.values, records.timestamps)
         if len(reading.faults) > MOST_REJECTIONS and (
             fewer := reading.faults[MOST_REJECTIONS].message + 1
