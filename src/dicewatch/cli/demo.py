@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the simulated floor (0)")
     parser.add_argument("--open", action="store_true", help="open the console in a browser")
     http = {name: purpose for name, purpose in setting_help.DAEMON.items() if name.startswith("http")}
-    add_settings(parser, http, setting_help.LOGGING)
+    logging = {name: purpose.rpartition(" (")[0] for name, purpose in setting_help.LOGGING.items()}
+    add_settings(parser, http, logging)
 
 
 def run(arguments: argparse.Namespace) -> int:
