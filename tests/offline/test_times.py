@@ -36,6 +36,10 @@ def times_in(path, *cells, **options):
         "23-Apr-2027 16:05",
         "Fri, 23 Apr 2027 17:05:00 +0100",
         "April 23, 2027 4:05 PM",
+        "20270423160500",
+        "202704231605",
+        "20270423 4:05 PM",
+        "20270423T160500Z",
         MOMENT,
         MOMENT // 1000,
         f"{MOMENT // 1000}.0",
@@ -46,8 +50,33 @@ def test_common_spellings(path, spelling):
     assert times_in(path, spelling) == [MOMENT]
 
 
-def test_a_date_and_a_time_in_two_columns(path):
-    assert read_rows(path, "Date,Time,Gambler,Face\n23/04/2027,4:05 PM,a,1\n")[0][3] == MOMENT
+@pytest.mark.parametrize("cells", ["23/04/2027,4:05 PM", "20270423,160500", f"2027-04-23,{MOMENT}"])
+def test_a_date_and_a_time_in_two_columns(path, cells):
+    assert read_rows(path, f"Date,Time,Gambler,Face\n{cells},a,1\n")[0][3] == MOMENT
+
+
+@pytest.mark.parametrize("clock", ["1605", "0.67"])
+def test_a_bare_number_beside_a_date_is_not_taken_for_a_unix_time(path, clock):
+    with pytest.raises(DicewatchError, match=f"the time of day '{clock}' is ambiguous"):
+        read_rows(path, f"Date,Time,Gambler,Face\n20270423,{clock},a,1\n")
+
+
+def test_compact_times_are_dates_unless_said_to_be_unix_times(path, capsys):
+    assert times_in(path, "20270423") == [MOMENT - (16 * 60 + 5) * 60_000]
+    assert times_in(path, "20270423", dates="unix") == [20_270_423_000]
+    assert times_in(path, *["20270423160500"] * 20, "20271323160500") == [MOMENT] * 20
+    assert "line 22: ts:" in complaints(capsys)[0]
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.float64()])
+def test_compact_times_in_a_column_of_numbers(kind):
+    times, reasons = TimeReader(UTC).read(pa.array([20270423160500, None], kind))
+    assert (times.tolist(), reasons) == ([MOMENT, NO_TIME], {})
+
+
+def test_a_time_of_day_alone_is_said_to_lack_its_date(path, capsys):
+    assert times_in(path, MOMENT, "16:05:00") == [MOMENT]
+    assert "'16:05:00' has no date" in complaints(capsys)[0]
 
 
 def test_an_ambiguous_date_names_the_flag_that_settles_it(path):

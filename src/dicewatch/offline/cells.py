@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import NO_SEQ, Events, Integers, Ragged
 from dicewatch.events.fields import MAX_DICE, MAX_ID_BYTES, FieldError, read_face, read_seq, shown
 from dicewatch.events.reader import resolve_gamblers
 from dicewatch.offline import arrow
 from dicewatch.offline.arrow import Column, Mask, Reasons
 from dicewatch.offline.batch import NO_TABLE, BadRow, Batch, Spelling
+from dicewatch.offline.header import DIE_COLUMNS
 from dicewatch.offline.times import NO_TIME
 
 _BETWEEN_DICE = re.compile(r"\s*[,;|+-]\s*|\s+")
@@ -35,6 +37,8 @@ def read_columns(columns: Mapping[str, Column], spelling: Spelling) -> tuple[Eve
     """The good rows' events, which rows those are, and each other row's first fault."""
     dialect = spelling.dialect
     columns = {field: arrow.plain(column) for field, column in columns.items()}
+    if dice := [columns[die].cast(pa.string()).fill_null("") for die in DIE_COLUMNS if die in columns]:
+        columns["faces"] = pc.binary_join_element_wise(*dice, " ")
     size = len(columns["gambler_id"])
     reasons: Reasons = {}
 
@@ -170,8 +174,12 @@ def _read_flag(value: Any) -> bool:
 
 def _with_date(times: Column, dates: Column | None) -> Column:
     """Put the date before each time that is only a time of day."""
-    if dates is None or not (arrow.is_text(times) or pa.types.is_time(times.type)):
+    if dates is None or pa.types.is_timestamp(times.type) or pa.types.is_date(times.type):
         return times
-    times = times.cast(pa.string())
+    times = pc.replace_substring_regex(times.cast(pa.string()), r"^(\d\d?)(\d\d)(\d\d)$", r"\1:\2:\3")
+    if len(unclear := times.filter(pc.match_substring_regex(times, r"^\d{1,4}([.,]\d+)?$"))):
+        raise DicewatchError(
+            f"the time of day {shown(unclear[0].as_py())} is ambiguous: write it with colons"
+        )
     joined = pc.binary_join_element_wise(dates.cast(pa.string()), times, " ")
     return pc.if_else(pc.match_substring_regex(times, r"^\d\d?:"), joined, times)

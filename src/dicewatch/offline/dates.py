@@ -8,7 +8,7 @@ from dicewatch.events.fields import shown
 
 DATE_AND_REST = (
     r"^(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-    r"(?P<date>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
+    r"(?P<date>[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}|[0-9]{8}"
     r"|[0-9]{1,2}[-. ]+[A-Za-z]{3,9}[-., ]+[0-9]{2,4}"
     r"|[A-Za-z]{3,9}\.? +[0-9]{1,2},? +[0-9]{4})"
     r"(?:(?:,? +|[Tt])(?P<rest>.*))?$"
@@ -33,7 +33,7 @@ def order_shown_by(dates: Iterable[str]) -> str | None:
 
 def iso_date(date: str, order: str | None) -> str:
     """Not checked against the calendar. Raises DicewatchError if it has two readings."""
-    parts = re.findall(r"[0-9]+|[a-z]+", date.lower())
+    parts = [date[:4], date[4:6], date[6:]] if date.isdigit() else re.findall(r"[0-9]+|[a-z]+", date.lower())
     if len(parts) != 3:
         return date
     first, second, third = parts

@@ -48,7 +48,7 @@ class Fit(NamedTuple):
         if not self.moved:
             return f"{floor} show no clear sign of swapping, so this is the configured model, unchanged"
         doubt = "" if self.converged else "; the estimate had not settled when the fit stopped"
-        return f"fitted to {floor}, of whom about {self.swappers:,.0f} seem to swap{doubt}"
+        return f"fitted to {floor}, with swapping by about {self.swappers:,.0f} of them{doubt}"
 
 
 class _Step(NamedTuple):

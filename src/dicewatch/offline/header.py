@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.fields import Dialect, shown
 
 Header = dict[str, int]
-"""Our field names, and `date` for a date in a column apart from its time, to columns from 0."""
+"""To columns from 0: our field names, `DIE_COLUMNS`, and `date` for a date in a column apart from its time."""
+
+DIE_COLUMNS = tuple(f"die{number}" for number in range(1, 10))
 
 MAX_ROWS_ABOVE_HEADER = 50
 
@@ -37,11 +40,21 @@ def match_columns(names: Sequence[str], dialect: Dialect) -> Header:
             header[field] = keys.index(key)
     if "ts" in header and keys[header["ts"]] == "time" and "date" in keys:
         header["date"] = keys.index("date")
+    # Beside a column for each die, one named `dice` holds their total.
+    if "face" not in header and _key(dialect.name("faces")) not in keys and (dice := _die_columns(keys)):
+        header.pop("faces", None)
+        header |= dice
     return header
 
 
+def _die_columns(keys: list[str]) -> Header:
+    numbered = [re.sub(r"^(?:d|dice|face)(?=[0-9]$)", "die", key) for key in keys]
+    dice = list(takewhile(numbered.__contains__, DIE_COLUMNS))
+    return {die: numbered.index(die) for die in dice} if len(dice) > 1 else {}
+
+
 def is_complete(header: Header) -> bool:
-    return "gambler_id" in header and ("face" in header or "faces" in header)
+    return "gambler_id" in header and not header.keys().isdisjoint(("face", "faces", "die1"))
 
 
 def find_header(rows: Sequence[Sequence[str]], dialect: Dialect) -> tuple[int, Header]:

@@ -9,6 +9,7 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
 from dicewatch.events.resends import ResendFilter
 from dicewatch.offline.batch import Spelling
+from dicewatch.offline.numbering import check_numbering
 from dicewatch.offline.ordering import OutOfOrderError, fully_sorted, nearly_ordered
 from dicewatch.offline.reading import read_batches
 from dicewatch.offline.source import Source
@@ -100,6 +101,7 @@ class RollFile:
         last_time = 0
         for index, batch in enumerate(read_batches(self._source, self._spelling)):
             if index == self._batches_reported:
+                check_numbering(batch, self._spelling.dialect.n_faces)
                 self._batches_reported += 1
                 self.bad_rows += len(batch.bad_rows)
                 for line, reason in batch.bad_rows:

@@ -17,6 +17,7 @@ from dicewatch.offline.wording import counted
 
 MOST_SEGMENTS = 20
 
+_PLACEHOLDERS = {"null", "none", "nan", "n/a", "na", "\\n", "unknown", "-"}
 _CROWD = 2000  # gamblers whose state no longer fits a core's cache
 
 
@@ -60,7 +61,13 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
         digest.alerts.sort(key=lambda alert: (-alert.evidence, alert.id))
         return digest
 
-    return file.process("scanning", consume)
+    digest = file.process("scanning", consume)
+    for name in sorted({alert.gambler_id for alert in digest.alerts}):
+        if name.lower() in _PLACEHOLDERS:
+            file.voice.note(
+                f"{name!r} is taken for one gambler: if it marks unrated players, see --unrated-ids"
+            )
+    return digest
 
 
 def totals(file: RollFile, digest: Digest) -> str:

@@ -25,7 +25,9 @@ _SERIALS_OF_THIS_CENTURY = (36_526, 73_051)
 _MONTH_AND_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _ISO = rf"^2[01]\d\d-{_MONTH_AND_DAY}[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{{1,9}})?)?"
 _OFFSET = r"(Z|[+-][01]\d(:?[0-5]\d)?)"
+_COMPACT = r"^20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
 _FRACTION = r"^\d{1,13}\.\d{0,9}$"
+_TIME_OF_DAY = re.compile(r"[0-9]{1,2}:[0-9]{2}(:[0-9.,]+)? *([AaPp][Mm])?$")
 _EXPONENT = re.compile(r"[0-9]\.?([0-9]*)[eE]\+?([0-9]{1,2})")
 
 Cast = Callable[[Column], Integers]
@@ -39,6 +41,7 @@ class TimeReader:
         self._dates = dates
         self._order = dates if dates in ("day-first", "month-first") else None
         self._strict = strict
+        self._compact = False
         self._first = not strict  # only the first batch may settle anything: later ones run in any order
 
     def read(self, column: Column) -> tuple[Integers, Reasons]:
@@ -47,6 +50,10 @@ class TimeReader:
             column = _as_text(column)
         if self._first and self._dates is None:
             _refuse_serials(column)
+        if self._first and self._dates not in ("serial", "unix"):
+            self._compact = _is_compact(column)
+        if self._compact:
+            column = _expanded(column)
         times, settled = self._serials(column) if self._dates == "serial" else self._cast(column)
         reasons: Reasons = {}
         if not settled.all():
@@ -136,6 +143,8 @@ class TimeReader:
                     f"{shown(value)} has lost its last digits, as spreadsheets round long numbers"
                 )
             value = float(value)
+        if isinstance(value, str) and not self._strict and _TIME_OF_DAY.match(value):
+            raise FieldError(f"{shown(value)} has no date: add one, or a column named Date")
         return read_time(value if isinstance(value, int | float) else str(value), self._timezone)
 
 
@@ -167,6 +176,23 @@ def _floats(column: Column) -> np.ndarray:
         column = pc.replace_substring(column, ",", ".")
         column = pc.if_else(pc.match_substring_regex(column, r"^\d{1,15}(\.\d*)?$"), column, None)
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _is_compact(column: Column) -> bool:
+    """Like 20270423160500, which as a Unix time would be in the year 2612. A few bad cells do not decide."""
+    numbers = _floats(column[:1000])
+    digits = pa.array(numbers[(numbers > 0) & (numbers < 1e15)].astype(np.int64)).cast(pa.string())
+    return bool(arrow.mask_of(pc.match_substring_regex(digits, _COMPACT)).sum() > 0.9 * len(digits))
+
+
+def _expanded(column: Column) -> Column:
+    """Compact times as ISO 8601. A miswritten one stays a date, so that it is refused as one."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_finite(column), column, None).cast(pa.int64(), safe=False)
+    texts = column.cast(pa.string())
+    padded = pc.utf8_rpad(texts, 14, "0")
+    dated = pc.replace_substring_regex(padded, r"^(....)(..)(..)(..)(..)(..)$", r"\1-\2-\3 \4:\5:\6")
+    return pc.if_else(pc.match_substring_regex(texts, r"^(\d{8}|\d{12}|\d{14})$"), dated, texts)
 
 
 def _refuse_serials(column: Column) -> None:

@@ -26,6 +26,8 @@ def workbook_jobs(source: Source, spelling: Spelling) -> Iterator[Job]:
             with zipfile.ZipFile(file) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise DicewatchError("the workbook unpacks to over 1 GiB: save it as CSV")
+                if not any(name.endswith((".xml", ".rels")) for name in archive.namelist()):
+                    raise DicewatchError("it is a zip archive: unpack it first")
         file.seek(0)
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), spelling)
     except (CalamineError, zipfile.BadZipFile) as error:
