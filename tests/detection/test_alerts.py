@@ -88,8 +88,14 @@ def test_the_alert_names_the_bias(crooked, suspected):
     found = run(Detector(Rules()), events(rolls(np.random.default_rng(4), (1, 8000), crooked)[0]))
     [ended] = alerts(found, "ended")
     assert ended.suspected == suspected
-    assert "suspected" in ended.summary
+    assert "are suspected: " in ended.summary
     assert "at most one such alert in 1,000,000 rolls" in ended.summary
+
+
+def test_mis_spots_that_are_swapped_in_are_said_to_be_in_some_throws():
+    faces = np.tile(np.concatenate((np.arange(36) % 6, np.arange(45) % 3)), 3)
+    [ended] = alerts(run(Detector(Rules()), events(faces)), "ended")
+    assert "lack faces 4, 5 and 6 are suspected in some of the throws: " in ended.summary
 
 
 @pytest.mark.parametrize("n_faces", [2, 20, 255])

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
@@ -114,6 +115,7 @@ async def test_search_finds_gamblers_and_tables_with_an_exact_match_first(consol
         ("gambler?id=x", 404),
         ("table?id=x", 404),
         ("evidence?alert=x", 404),
+        ("no-such-path", 404),
         ("search", 400),
         ("evidence?format=x", 400),
     ],
@@ -122,6 +124,18 @@ async def test_a_bad_question_gets_its_reason(console, path, expected):
     response = await console.client.get(f"/api/{path}")
     assert response.status == expected
     assert (await response.json())["error"]
+
+
+async def test_a_pin_adds_to_the_history_and_names_the_live_model(console):
+    pinned = replace(model(1), status="pinned", created=model(3).created)
+    await console.hear(model(1), model(2), pinned)
+    history = (await console.ask("models"))["history"]
+    assert [(each["version"], each["status"]) for each in history] == [
+        (1, "refitted"),
+        (2, "refitted"),
+        (1, "pinned"),
+    ]
+    assert (await console.ask("status"))["model_version"] == 1
 
 
 async def test_the_evidence_is_whole_and_an_id_stays_text_in_it(console):

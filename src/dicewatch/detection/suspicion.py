@@ -34,8 +34,9 @@ def summarize(
     *others, last = suspected.faces or [0]
     faces = f"faces {', '.join(map(str, others))} and {last}" if others else f"face {last}"
     shown, due = (sum(counts[face - 1] for face in suspected.faces) for counts in (seen, expected))
+    when = " in some of the throws" if suspected.kind == "missing" and shown > _MISSING_BELOW * due else ""
     return (
-        f"Fair dice are in doubt, and {_PHRASES[suspected.kind].format(faces)} are suspected: "
+        f"Fair dice are in doubt, and {_PHRASES[suspected.kind].format(faces)} are suspected{when}: "
         f"{shown:,} of {sum(seen):,} rolls showed {'those faces' if others else 'it'}, "
         f"against {due:,.1f} expected"
         f"{', with more evidence from earlier visits' if carried else ''}; "

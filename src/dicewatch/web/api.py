@@ -48,7 +48,7 @@ class Api:
                 "unready": self._status.unready(),
                 "live_alerts": len(listener.floor.live_alerts),
                 "alerts_dropped": listener.floor.overflowed,
-                "model_version": max(listener.floor.models, default=None),
+                "model_version": next((version for version, _ in reversed(listener.floor.models)), None),
             }
         )
 

@@ -37,7 +37,8 @@ class Floor:
         """Whether a live alert had to be dropped since there last were none."""
         self.visits: OrderedDict[tuple[str, str], Visit] = OrderedDict()
         self.tables: OrderedDict[str, Table] = OrderedDict()
-        self.models: dict[int, ModelVersion] = {}
+        self.models: dict[tuple[int, str], ModelVersion] = {}
+        """In the order that they took effect. A pin brings back an earlier version."""
         self._ended_visits: set[tuple[str, str]] = set()
         self._first_report = math.inf
 
@@ -57,9 +58,9 @@ class Floor:
         self._visit(segment.gambler_id, segment.visit_start).add_segment(segment)
 
     def add_model(self, model: ModelVersion) -> None:
-        self.models[model.version] = model
+        self.models[model.version, model.created] = model
         if len(self.models) > MAX_MODELS:
-            del self.models[min(self.models)]
+            del self.models[next(iter(self.models))]
 
     def add_report(self, report: FloorReport, now: int) -> None:
         heard = min(report.sent, now)  # the sender's clock may be ahead of ours

@@ -121,6 +121,8 @@ def _guard(access: Access, pages: _Pages) -> Middleware:
         if reason := access.refusal(request):
             return failure(403, reason)
         if request.path in _SIGN_IN or access.admits(request):
+            if unrouted := request.match_info.http_exception:
+                return failure(unrouted.status, unrouted.reason.lower())
             return await handler(request)
         if request.path == "/":
             response = pages.file("sign-in.html", 401)

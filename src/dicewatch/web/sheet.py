@@ -46,10 +46,10 @@ def evidence_sheet(alert: Alert, visit: Json) -> str:
 
 
 def _segment(segment: Segment) -> str:
-    return (
-        f"  {segment.start} to {segment.end}  rolls {segment.first_roll} to {segment.last_roll}, "
-        f"{segment.status}, {segment.state}, at {', '.join(segment.table_ids)}"
-    )
+    extent = f"{segment.start} to {segment.end}  rolls {segment.first_roll} to {segment.last_roll}"
+    if segment.status == "open":
+        extent = f"{segment.start} onwards  from roll {segment.first_roll}"
+    return f"  {extent}, {segment.status}, {segment.state}, at {', '.join(segment.table_ids)}"
 
 
 def _dice(dice: Json) -> list[str]:

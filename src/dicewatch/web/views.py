@@ -49,7 +49,7 @@ class Views:
 
     def models(self) -> Json:
         """Only what changes with a refit, and only for the states of the live model."""
-        models = [model for _, model in sorted(self._floor.models.items())]
+        models = list(self._floor.models.values())
         states = models[-1].states if models else []
         fields = ("version", "status", "created", "transition")
         history = [
