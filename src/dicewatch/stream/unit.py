@@ -7,6 +7,7 @@ then routers.
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -37,7 +38,8 @@ POLL_SECONDS = 0.5
 _RETRY_SECONDS = 1.0  # two heartbeats: time to hear that the unit has gone to another instance
 _SNAPSHOT_TRANSACTION_BYTES = 2**23  # well within a transaction's time, on a slow link too
 
-_WORKERS = {stage: ThreadPoolExecutor(1) for stage in ("router", "shard")}
+# On a crowded floor a detector mostly waits for memory, and several can wait at once.
+_WORKERS = {"router": ThreadPoolExecutor(1), "shard": ThreadPoolExecutor(min(os.cpu_count() or 1, 4))}
 
 Checkpoint = TypeVar("Checkpoint")
 Result = TypeVar("Result")
