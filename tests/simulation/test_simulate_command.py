@@ -13,7 +13,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from dicewatch.simulation.floor import Floor
-from tests.support.kafka import HOST, free_port
+from tests.support.daemon import wait_for
+from tests.support.kafka import HOST, TiedProcess, free_port
 
 COMMAND = [sys.executable, "-m", "dicewatch", "simulate"]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("DICEWATCH_")}
@@ -160,11 +161,14 @@ def test_ctrl_c_ends_a_live_floor_and_completes_its_truth(kafka, topic, tmp_path
     truth = tmp_path / "truth.jsonl"
     words = ["--live", "--kind", "flats", "--swappers", "32", "--visit-rolls", "inf", "--truth", truth]
     words += ["--bootstrap-servers", kafka.bootstrap, "--rolls-topic", topic]
-    with subprocess.Popen(
-        [*COMMAND, *words], cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.PIPE
-    ) as process:
-        while len(read_topic(kafka, topic)) < 20:
-            assert process.poll() is None
+    # A test run in the background ignores Ctrl-C, and its children would too.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = TiedProcess([*COMMAND, *words], tmp_path / "log", cwd=tmp_path, env=ENVIRONMENT)
+    signal.signal(signal.SIGINT, previous)
+    try:
+        wait_for(lambda: len(read_topic(kafka, topic)) >= 20 or process.poll() is not None, "20 throws")
         process.send_signal(signal.SIGINT)
-        assert (process.communicate(timeout=30)[1], process.returncode) == (b"", 130)
+        assert (process.wait(30), (tmp_path / "log").read_text()) == (130, "")
+    finally:
+        process.end()
     assert {stretch["kind"] for stretch in json_lines(truth.read_text())} == {"flats"}
