@@ -1,6 +1,7 @@
 """The one place that hands functions to numba."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+THREADS = min(os.cpu_count() or 1, 4)
+"""How many to run kernels on at once."""
 
 _interpreting = False
 

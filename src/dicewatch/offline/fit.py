@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from dicewatch.compiling import THREADS
 from dicewatch.detection.model import Model
 from dicewatch.detection.refit import GATE_OPENS, PRIOR_COUNTS
 from dicewatch.detection.rules import Rules
@@ -23,7 +24,7 @@ from dicewatch.markov.arrays import Floats
 from dicewatch.markov.estimation import expected_counts, normalize_rows
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.sequences import Visits, gather_visits
-from dicewatch.offline.threads import THREADS, ahead
+from dicewatch.offline.threads import ahead
 from dicewatch.offline.wording import counted
 
 TOLERANCE = 1e-4

@@ -1,6 +1,5 @@
 """Work done ahead of its consumer. Arrow, numpy and the kernels release the interpreter's lock."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,9 +8,9 @@ from functools import partial
 from itertools import islice, repeat, takewhile
 from typing import TypeVar, cast
 
-Item = TypeVar("Item")
+from dicewatch.compiling import THREADS
 
-THREADS = min(os.cpu_count() or 1, 4)
+Item = TypeVar("Item")
 
 
 def results_of(jobs: Iterator[Callable[[], Item]], threads: int = THREADS) -> Iterator[Item]:

@@ -7,7 +7,6 @@ then routers.
 import asyncio
 import contextlib
 import logging
-import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from typing import Any, ClassVar, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dicewatch.compiling import THREADS
 from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import format_time
@@ -39,7 +39,7 @@ _RETRY_SECONDS = 1.0  # two heartbeats: time to hear that the unit has gone to a
 _SNAPSHOT_TRANSACTION_BYTES = 2**23  # well within a transaction's time, on a slow link too
 
 # On a crowded floor a detector mostly waits for memory, and several can wait at once.
-_WORKERS = {"router": ThreadPoolExecutor(1), "shard": ThreadPoolExecutor(min(os.cpu_count() or 1, 4))}
+_WORKERS = {"router": ThreadPoolExecutor(1), "shard": ThreadPoolExecutor(THREADS)}
 
 Checkpoint = TypeVar("Checkpoint")
 Result = TypeVar("Result")
