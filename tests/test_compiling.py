@@ -8,16 +8,19 @@ HEADER = "from package.compiling import compiled, inlined\n"
 REPORT = "from package.loop import loop; print(loop(), loop.stats.cache_hits.total())"
 
 
-def test_machine_code_is_kept_until_any_source_changes(tmp_path):
+def test_machine_code_is_kept_until_a_source_that_it_imports_changes(tmp_path):
     package = tmp_path / "package"
     package.mkdir()
     shutil.copy(compiling.__file__, package)
-    (package / "loop.py").write_text(HEADER + "from .step import step\n@compiled\ndef loop(): return step()")
+    (package / "loop.py").write_text(
+        HEADER + "from package.step import step\n@compiled\ndef loop(): return step()"
+    )
 
     def result_and_cache_hits(step_returns):
         (package / "step.py").write_text(HEADER + f"@inlined\ndef step(): return {step_returns}")
         return subprocess.check_output([sys.executable, "-c", REPORT], cwd=tmp_path, text=True).split()
 
     assert result_and_cache_hits(1) == ["1", "0"]
+    (package / "unrelated.py").write_text("")
     assert result_and_cache_hits(1) == ["1", "1"]
     assert result_and_cache_hits(22) == ["22", "0"]

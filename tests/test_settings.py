@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from dicewatch import setting_help
 from dicewatch.cli.main import COMMANDS
 from dicewatch.detection.model import DEFAULT_MODEL, format_model, parse_model
 from dicewatch.errors import DicewatchError
+from dicewatch.options.declaring import options_of
 from dicewatch.settings import Settings, load_settings
 
 
@@ -69,8 +69,9 @@ def test_a_password_is_never_sent_or_shown_by_accident():
 
 
 def test_every_setting_has_help_and_a_line_in_the_docs():
-    groups = [group for name, group in vars(setting_help).items() if name.isupper()]
-    assert {name for group in groups for name in group} == set(Settings.model_fields)
+    options = list(options_of(*Settings.__bases__[1:]))
+    assert {option.name for option in options} == set(Settings.model_fields)
+    assert all(isinstance(option.purpose, str) for option in options)
     docs = (Path(__file__).parents[1] / "docs/settings.md").read_text()
     assert {name.lower() for name in re.findall(r"`DICEWATCH_(\w+)`", docs)} == set(Settings.model_fields)
 

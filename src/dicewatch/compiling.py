@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 THREADS = min(os.cpu_count() or 1, 4)
 """How many to run kernels on at once."""
 
+_ROOT = Path(__file__).parent
 _interpreting = False
 
 
@@ -27,10 +29,16 @@ def interpret() -> None:
     np.seterr(over="ignore")  # hashes wrap around on purpose
 
 
+def _imports(source: Path) -> list[Path]:
+    """The package's own modules that a file imports."""
+    modules = re.findall(rb"^from %s\.([\w.]+) import" % _ROOT.name.encode(), source.read_bytes(), re.M)
+    return [_ROOT / f"{module.decode().replace('.', '/')}.py" for module in modules]
+
+
 @cache
-def _digest_of_sources() -> bytes:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+def _digest_with_imports(source: Path) -> bytes:
+    digests = (_digest_with_imports(module) for module in _imports(source) if module.exists())
+    return hashlib.sha256(source.read_bytes() + b"".join(digests)).digest()
 
 
 def _compile(function: Function, inline: str) -> Function:
@@ -41,8 +49,8 @@ def _compile(function: Function, inline: str) -> Function:
     # No fastmath: a replay on another machine must give the same bits.
     kernel = numba.njit(cache=True, nogil=True, error_model="numpy", inline=inline)(function)
     if kernel is not function:  # as it is under NUMBA_DISABLE_JIT
-        # numba watches only a kernel's own file. After an upgrade it would keep old steps from the others.
-        kernel._cache._cache_file._source_stamp = _digest_of_sources()
+        # numba watches only a kernel's own file. After an upgrade it would keep old steps from its imports.
+        kernel._cache._cache_file._source_stamp = _digest_with_imports(Path(function.__code__.co_filename))
     return cast(Function, kernel)
 
 

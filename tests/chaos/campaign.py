@@ -15,7 +15,7 @@ from threading import Event
 
 from confluent_kafka import KafkaException, Producer
 
-from dicewatch.stream.producing import TRANSACTION_TIMEOUT
+from dicewatch.stream.kafka.producing import TRANSACTION_TIMEOUT
 from tests.support import dying
 from tests.support.daemon import Deployment, wait_for
 from tests.support.kafka import Cluster

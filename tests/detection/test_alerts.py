@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from dicewatch.detection.alerts.evidence import add_roll, no_evidence
+from dicewatch.detection.alerts.mixture import mixture_for
 from dicewatch.detection.detector import Detector
-from dicewatch.detection.evidence import add_roll, no_evidence
-from dicewatch.detection.mixture import mixture_for
 from dicewatch.detection.model import DEFAULT_MODEL, Model
 from dicewatch.detection.rules import Rules
 from dicewatch.events.messages import Suspected, format_time

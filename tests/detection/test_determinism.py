@@ -59,8 +59,8 @@ def test_a_replay_agrees_under_the_clock_and_the_gambler_limit(seed, cuts, limit
         assert [
             row for row, outcome in enumerate(singly) if len(outcome.refused)
         ] == expected.refused.tolist()
-        assert restored.tick(now + 300_000).findings == steady.tick(now + 300_000).findings
-        assert restored.portraits(0, 20) == steady.portraits(0, 20)
+        assert restored.advance(now + 300_000).findings == steady.advance(now + 300_000).findings
+        assert restored.summaries(0, 20) == steady.summaries(0, 20)
         assert restored.tracked == steady.tracked <= limit
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.model import DEFAULT_MODEL
-from dicewatch.detection.refit import Counts, Refit
+from dicewatch.detection.refit.estimate import Counts, Refit
 from dicewatch.detection.rules import Rules
 from tests.detection.dice import START, THREE_STATES, die, events, floor, rolls, run, swapper
 

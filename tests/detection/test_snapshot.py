@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from dicewatch.detection.chunks import FORMAT_VERSION
 from dicewatch.detection.detector import DETECTOR_VERSION, Detector
 from dicewatch.detection.rules import Rules
+from dicewatch.detection.snapshot.chunks import FORMAT_VERSION
 from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import Finding
 from tests.detection.dice import START, alerts, busy_floor, events, run, segments
@@ -28,12 +28,12 @@ class Fixture(msgspec.Struct):
 
 
 def midway():
-    """With an absent gambler, a vacant seat, and open segments and alerts."""
+    """With an absent gambler, a vacant slot, and open segments and alerts."""
     detector = Detector(Rules(lag=20))
     detector.feed(events([5] * 30), now=0)
     detector.feed(BEFORE, now=10**6)
     detector.feed(events([5] * 30, gamblers=1), now=10**6)
-    detector.tick(10**6)
+    detector.advance(10**6)
     return detector
 
 
@@ -105,7 +105,7 @@ def fuzz(seed, n_cases):
         except DicewatchError:
             refused += 1
             continue
-        detector.portraits(0, 10)
+        detector.summaries(0, 10)
         run(detector, short)
     return refused
 

@@ -21,7 +21,7 @@ def throws(*rows):
 
 
 def evidence(detector):
-    return {portrait.gambler_id: portrait.evidence for portrait in detector.portraits(0, 10**6)}
+    return {summary.gambler_id: summary.evidence for summary in detector.summaries(0, 10**6)}
 
 
 def stored_bytes(detector):
@@ -54,11 +54,13 @@ def test_the_clock_ends_only_silent_visits_and_later_frees_their_gamblers():
     detector = Detector(Rules())
     detector.feed(throws(("a", SIXES, START)), now=1000)
     detector.feed(throws(("b", SIXES, START - 10**10)), now=2000)
-    assert detector.tick(999 + GAP).findings == []
-    assert [segment.gambler_id for segment in segments(detector.tick(1000 + GAP).findings, "closed")] == ["a"]
+    assert detector.advance(999 + GAP).findings == []
+    assert [segment.gambler_id for segment in segments(detector.advance(1000 + GAP).findings, "closed")] == [
+        "a"
+    ]
     assert (detector.active, detector.tracked) == (1, 2)
     for now, tracked in ((999 + EXPIRY, 2), (1000 + EXPIRY, 1), (2000 + EXPIRY, 0)):
-        detector.tick(now)
+        detector.advance(now)
         assert (detector.active, detector.tracked) == (0, tracked)
 
 
@@ -73,7 +75,7 @@ def test_so_do_a_forgotten_gamblers_visits_with_the_same_start_and_other_rolls()
     detector, found = Detector(Rules(evidence_ms=0)), []
     for first in (0, 1):
         found += (
-            detector.feed(throws(("a", [first, *SIXES * 3], START))).findings + detector.tick(GAP).findings
+            detector.feed(throws(("a", [first, *SIXES * 3], START))).findings + detector.advance(GAP).findings
         )
         assert detector.tracked == 0
     assert len({message.id for message in found}) == 4
@@ -83,7 +85,9 @@ def test_ids_do_not_depend_on_whether_the_clock_or_the_next_roll_ended_the_visit
     batch = throws(("a", SIXES * 3, START), ("a", SIXES * 3, START + 2 * GAP))
     ticked = Detector(Rules())
     found = (
-        ticked.feed(batch.slice(0, 1)).findings + ticked.tick(GAP).findings + run(ticked, batch.slice(1, 2))
+        ticked.feed(batch.slice(0, 1)).findings
+        + ticked.advance(GAP).findings
+        + run(ticked, batch.slice(1, 2))
     )
     assert found == run(Detector(Rules()), batch)
 
@@ -123,7 +127,7 @@ def test_gamblers_who_stay_are_unharmed_when_those_who_expired_are_cleared_away(
     crowded.feed(events(np.zeros(5000), np.arange(5000)), now=0)
     for detector in (crowded, calm):
         detector.feed(throws(("a", SIXES * 2, START), ("b", SIXES, START)), now=EXPIRY)
-        detector.tick(EXPIRY)
+        detector.advance(EXPIRY)
     assert stored_bytes(crowded) < stored_bytes(calm) + 200
     later = throws(("b", SIXES, START), ("c", SIXES, START), ("a", SIXES, START))
     assert run(crowded, later) == run(calm, later) != []
@@ -145,10 +149,10 @@ def test_a_hundred_million_rolls_of_one_gambler_add_no_memory_and_lose_no_precis
     assert len(set(paths)) == 1
     assert grown < 100_000
     assert stored_bytes(detector) < size + 100 < 5000
-    assert detector.portraits(0, 1)[0].face_counts == (100 * np.bincount(faces)).tolist()
+    assert detector.summaries(0, 1)[0].face_counts == (100 * np.bincount(faces)).tolist()
 
 
-def test_portraits_are_of_those_lately_heard_and_strongest_first():
+def test_summaries_are_of_those_lately_heard_and_strongest_first():
     detector = Detector(Rules())
     detector.feed(throws(("early", SIXES, START)), now=1)
     rows = [
@@ -158,12 +162,12 @@ def test_portraits_are_of_those_lately_heard_and_strongest_first():
     ]
     detector.feed(Events.of_rows(rows), now=2)
     before = list(detector.snapshot())
-    strong, mild = detector.portraits(2, 5)
+    strong, mild = detector.summaries(2, 5)
     assert (strong.table_id, strong.visit_start, strong.last_time) == ("T2", START, START + 5)
     assert (strong.rolls, strong.face_counts) == (70, [60, 0, 0, 0, 0, 10])
     assert (strong.recent_faces, mild.recent_faces) == (bytes([1] * 54 + [6] * 10), bytes([1, 2]))
     assert strong.evidence > strong.threshold > mild.evidence
-    assert (detector.portraits(0, 1), detector.portraits(3, 5)) == ([strong], [])
+    assert (detector.summaries(0, 1), detector.summaries(3, 5)) == ([strong], [])
     assert list(detector.snapshot()) == before
 
 

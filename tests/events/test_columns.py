@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicewatch.events.columns import Events, Ragged
-from dicewatch.events.names import UNKNOWN, Names
+from dicewatch.events.dictionary import UNKNOWN, DictionaryEncoder
 from dicewatch.events.order import decoding_order
-from dicewatch.events.resends import ResendFilter
+from dicewatch.events.screening.resends import ResendFilter
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None)
 
@@ -29,7 +29,7 @@ def test_names_number_like_a_dict_up_to_the_limit():
     texts = [str(n) * (n % 40) for n in np.random.default_rng(1).integers(0, 3000, 20_000)]
     numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
     expected = [numbers[text] if numbers[text] < 2000 else UNKNOWN for text in texts]
-    assert Names().codes(Ragged.of_texts(texts), limit=2000).tolist() == expected
+    assert DictionaryEncoder().codes(Ragged.of_texts(texts), limit=2000).tolist() == expected
 
 
 @seeded

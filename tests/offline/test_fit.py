@@ -5,7 +5,7 @@ import pytest
 from hmmlearn.hmm import CategoricalHMM
 
 from dicewatch.detection.model import DEFAULT_MODEL, Model, parse_model
-from dicewatch.detection.refit import PRIOR_COUNTS
+from dicewatch.detection.refit.estimate import PRIOR_COUNTS
 from dicewatch.events.columns import Events, Ragged
 from dicewatch.offline.fit import fit_visits
 from dicewatch.offline.sequences import Visits, gather_visits

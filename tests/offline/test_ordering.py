@@ -51,7 +51,7 @@ def test_one_pass_notices_what_it_cannot_mend(last):
 
 def test_a_shuffled_file_is_read_again_but_its_bad_rows_are_reported_once(path, capsys, monkeypatch):
     shrink(monkeypatch)
-    monkeypatch.setattr("dicewatch.offline.source.CHUNK_BYTES", 200)
+    monkeypatch.setattr("dicewatch.offline.formats.source.CHUNK_BYTES", 200)
     lines = [f"T,a,1,{NOON + time}" for time in np.random.default_rng(0).permutation(300)]
     rows = read_rows(path, "\n".join([HEADER, "first", *lines, "last"]))
     assert [row[3] - NOON for row in rows] == list(range(300))

@@ -44,7 +44,7 @@ def test_parquet_columns_of_any_fitting_type(path, capsys, typed):
 
 
 def test_parquet_gzipped_in_batches_with_a_bad_row(path, capsys, monkeypatch):
-    monkeypatch.setattr("dicewatch.offline.parquet.BATCH_ROWS", 2)
+    monkeypatch.setattr("dicewatch.offline.formats.parquet.BATCH_ROWS", 2)
     faces = [[1, 2], [3], [4], [5, 9], [6, 6]]
     pyarrow.parquet.write_table(pa.table({"gambler": ["a"] * 5, "faces": faces, "ts": [TWELVE] * 5}), path)
     rows = read_rows(path, gzip.compress(path.read_bytes()), Dialect(timezone=ZoneInfo("Europe/Berlin")))
@@ -112,5 +112,5 @@ def test_what_is_no_roll_in_a_run_of_digits_is_reported(path, capsys):
 
 
 def test_faces_of_two_digits_are_never_cut_apart(path, monkeypatch):
-    monkeypatch.setattr("dicewatch.offline.digits.BATCH_ROWS", 7)
+    monkeypatch.setattr("dicewatch.offline.formats.digits.BATCH_ROWS", 7)
     assert faces_in(path, "12 1 20 " * 9, 20) == [12, 1, 20] * 9

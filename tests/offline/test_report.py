@@ -5,9 +5,9 @@ import pytest
 from dicewatch.detection.rules import Rules
 from dicewatch.events.fields import Dialect
 from dicewatch.offline.opening import open_rolls
-from dicewatch.offline.report import render_report
+from dicewatch.offline.report.html import render_report
+from dicewatch.offline.report.suspects import trace_suspects
 from dicewatch.offline.scan import scan
-from dicewatch.offline.suspects import trace_suspects
 from tests.support.roll_files import HEADER, NOON, dicewatch, floor_csv, swappers_faces
 
 
@@ -27,8 +27,8 @@ class Page(HTMLParser):
 @pytest.mark.usefixtures("any_chunks")
 def test_the_curve_crosses_the_threshold_at_the_deciding_roll(path, monkeypatch):
     monkeypatch.setattr("dicewatch.offline.ordering.HELD_ROWS", 1)
-    monkeypatch.setattr("dicewatch.offline.suspects.WINDOW_ROLLS", 100)
-    monkeypatch.setattr("dicewatch.offline.suspects._ROLLS_AFTER_FOCUS", 30)
+    monkeypatch.setattr("dicewatch.offline.report.suspects.WINDOW_ROLLS", 100)
+    monkeypatch.setattr("dicewatch.offline.report.suspects._ROLLS_AFTER_FOCUS", 30)
     fair, crooked = ["1 4", "2 5", "3 6"], ["6 6"]
     visits = [fair * 5 + crooked * 3, fair * 25 + crooked * 12 + fair * 15, fair * 3]
     rows = [

@@ -15,8 +15,8 @@ from dicewatch.events.columns import Events
 from dicewatch.events.fields import Dialect
 from dicewatch.events.messages import encode
 from dicewatch.offline.opening import open_rolls
+from dicewatch.offline.progress import Progress
 from dicewatch.offline.scan import scan
-from dicewatch.offline.voice import Voice
 from tests.support.roll_files import HEADER, NOON, dicewatch, floor_csv, swappers_faces
 
 SIXES = "123451234" + "6" * 30 + "12345" * 4
@@ -55,7 +55,7 @@ def test_closed_segments_are_hmmlearns(path):
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_batches_ticks_and_sorting_change_no_message(path, monkeypatch, shuffled):
     for name, value in {
-        "source.CHUNK_BYTES": 3000,
+        "formats.source.CHUNK_BYTES": 3000,
         "ordering.HELD_ROWS": 20,
         "ordering.BLOCK_ROWS": 30,
     }.items():
@@ -129,11 +129,11 @@ def test_a_terminal_gets_progress_and_is_not_flooded(monkeypatch):
     screen, device = pty.openpty()
     with open(device, "w") as terminal, monkeypatch.context() as patch:
         patch.setattr("sys.stderr", terminal)
-        patch.setattr("dicewatch.offline.voice._TERMINAL_PAUSE", 0)
-        voice = Voice("f", "line")
-        voice.progress("scanning", 0.25)
+        patch.setattr("dicewatch.offline.progress._TERMINAL_PAUSE", 0)
+        progress = Progress("f", "line")
+        progress.show("scanning", 0.25)
         for line in range(100):
-            voice.bad_row(line, "bad")
+            progress.bad_row(line, "bad")
         shown = b""
         while b"2>FILE" not in shown:
             shown += os.read(screen, 4096)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.fields import Dialect, FieldError, read_time
-from dicewatch.offline.times import NO_TIME, TimeReader
+from dicewatch.offline.formats.times import NO_TIME, TimeReader
 from tests.support.roll_files import NOON, complaints, read_rows
 
 MOMENT = int(datetime(2027, 4, 23, 16, 5, tzinfo=UTC).timestamp()) * 1000

@@ -8,7 +8,7 @@ import pytest
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.memory_records import MemoryRecords
 
-from dicewatch.stream.cursor import Cursor
+from dicewatch.stream.kafka.cursor import Cursor
 from tests.support.batches import batch_of, batch_of_values
 
 

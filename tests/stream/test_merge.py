@@ -13,12 +13,14 @@ from dicewatch.events.columns import Events
 from dicewatch.events.fields import Dialect
 from dicewatch.events.order import decoding_order
 from dicewatch.events.reader import EventReader
-from dicewatch.stream import merge
-from dicewatch.stream.intake import Intake
-from dicewatch.stream.membership import spread
-from dicewatch.stream.playback import Playback
-from dicewatch.stream.stored import Place, Rolls, Tick, dump
-from dicewatch.stream.tables import FORGET_AFTER_MS, Tables
+from dicewatch.events.screening.tables import FORGET_AFTER_MS, Tables
+from dicewatch.stream.kafka.membership import spread
+from dicewatch.stream.router import merge
+from dicewatch.stream.router.intake import Intake
+from dicewatch.stream.shard.playback import Playback
+from dicewatch.stream.stored.checkpoints import Position
+from dicewatch.stream.stored.encoding import dump
+from dicewatch.stream.stored.entries import Rolls, Watermark
 from tests.support.batches import batch_of_values
 from tests.support.waves import OPENING
 
@@ -29,7 +31,7 @@ YEAR = 365 * 86_400_000
 def route(logs, chance, restarts):
     """Returns each gambler's times as routed, the places of the rejections, and the most that was ever held."""
     reader, tables = EventReader(Dialect()), Tables(100)
-    intakes = [Intake("rolls", n, Place(0)) for n in range(len(logs))]
+    intakes = [Intake("rolls", n, Position(0)) for n in range(len(logs))]
     routed, rejected, most_held = defaultdict(list), [], 0
 
     def batch(start, log):
@@ -52,7 +54,7 @@ def route(logs, chance, restarts):
         if [intake.routed_to() for intake in intakes] == list(map(len, logs)):
             return routed, rejected, most_held
         if chance.random() < restarts:
-            intakes = [Intake("rolls", n, intake.place()) for n, intake in enumerate(intakes)]
+            intakes = [Intake("rolls", n, intake.position()) for n, intake in enumerate(intakes)]
     raise AssertionError("the merge is stuck")
 
 
@@ -97,10 +99,11 @@ def test_small_transactions_change_nothing(monkeypatch):
 
 
 def test_a_batch_full_of_faults_is_read_in_slices():
-    intake, junk = Intake("rolls", 0, Place(0)), json.dumps([1] * 4000).encode()
+    intake, junk = Intake("rolls", 0, Position(0)), json.dumps([1] * 4000).encode()
     intake.cursor.receive(batch_of_values(0, [junk] * 6))
     slices = [
-        (intake.read_some(EventReader(Dialect()), Tables(1), 0)[0], intake.place().read_to) for _ in range(3)
+        (intake.read_some(EventReader(Dialect()), Tables(1), 0)[0], intake.position().read_to)
+        for _ in range(3)
     ]
     assert slices == [(8000, 2), (8000, 4), (8000, 6)]
     assert not intake.cursor.fetched
@@ -114,7 +117,7 @@ def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
             self.parsed += len(values)
             return super().read(values, timestamps)
 
-    intake, reader, rejected = Intake("rolls", 0, Place(0)), CountingReader(Dialect()), 0
+    intake, reader, rejected = Intake("rolls", 0, Position(0)), CountingReader(Dialect()), 0
     intake.cursor.receive(batch_of_values(0, [b"x"] * 80_000))
     while intake.cursor.fetched:
         rejected += len(intake.read_some(reader, Tables(1), 0)[1])
@@ -124,9 +127,9 @@ def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
 
 def test_a_tick_from_a_clock_far_ahead_does_not_rule_once_the_clock_is_mended():
     playback, statuses = Playback(Detector(Rules()), [0]), []
-    entries = [Tick(0, OPENING + YEAR)]
+    entries = [Watermark(0, OPENING + YEAR)]
     for now in range(OPENING, OPENING + 40):
-        entries += [*Rolls.split(Events.of_rows([("g", "T", [5], now)]), now, now), Tick(0, now)]
+        entries += [*Rolls.split(Events.of_rows([("g", "T", [5], now)]), now, now), Watermark(0, now)]
     for entry in entries:
         effect = playback.apply(SimpleNamespace(offset=0, value=dump(entry)), None)
         statuses += [output.status for output in effect.outputs]

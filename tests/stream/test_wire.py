@@ -7,8 +7,8 @@ import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka import Producer
 
-from dicewatch.stream.cursor import Cursor
-from dicewatch.stream.wire import Broker, LogChangedError
+from dicewatch.stream.kafka.cursor import Cursor
+from dicewatch.stream.kafka.wire import Broker, LogChangedError
 from tests.support.daemon import wait_for
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from dicewatch.events.floor import FloorReport, Portrait, TableActivity
+from dicewatch.events.activity import FloorReport, TableActivity, VisitSummary
 from dicewatch.events.messages import Alert, ModelVersion, Segment, Span, Suspected, format_time
 
 START = 1_798_906_800_000
@@ -43,18 +43,18 @@ def segment(gambler="g-1", first=2, last=6, status="closed", table="T1"):
     return Segment(*head, first, last, *times, rolls, [0, 0, 0, 0, 0, rolls], 5.5, 1)
 
 
-def portrait(faces, gambler="g-1", table="T1", recent=32, visit=START, evidence=3.0):
+def summary(faces, gambler="g-1", table="T1", recent=32, visit=START, evidence=3.0):
     """After all of `faces`, one a second."""
     counts = [faces.count(face) for face in range(1, 7)]
     last_time = visit + 1000 * (len(faces) - 1)
-    return Portrait(
+    return VisitSummary(
         gambler, table, visit, last_time, len(faces), counts, bytes(faces[-recent:]), evidence, 13.8
     )
 
 
-def report(sent=START, portraits=(), **rolls_by_table):
+def report(sent=START, summaries=(), **rolls_by_table):
     tables = [TableActivity(table, rolls, sent, "g-1") for table, rolls in rolls_by_table.items()]
-    return FloorReport(sent, tables, list(portraits))
+    return FloorReport(sent, tables, list(summaries))
 
 
 def model(version, swap_in=0.05):

@@ -3,10 +3,10 @@ from dataclasses import dataclass, field
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from dicewatch.events.floor import FloorReport
+from dicewatch.events.activity import FloorReport
 from dicewatch.events.messages import Alert, ModelVersion, Segment, encode
 from dicewatch.settings import Settings
-from dicewatch.stream.metrics import Metrics
+from dicewatch.stream.monitoring.metrics import Metrics
 from dicewatch.web import api
 from dicewatch.web.access import Access
 from dicewatch.web.listener import Listener

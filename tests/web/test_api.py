@@ -8,7 +8,7 @@ from dicewatch.settings import Settings
 from dicewatch.stream.control import now_ms
 from dicewatch.web.server import serve
 from tests.support.kafka import free_port
-from tests.support.samples import HOSTILE_ID, alert, model, portrait, report, segment
+from tests.support.samples import HOSTILE_ID, alert, model, report, segment, summary
 
 OPEN = ("/metrics", "/healthz", "/readyz")
 TOKEN = "pässword"
@@ -98,8 +98,8 @@ async def test_tables_do_not_go_quiet_because_kafka_is_away(console):
 
 
 async def test_search_finds_gamblers_and_tables_with_an_exact_match_first(console):
-    seated = [portrait([1], who, "Straße") for who in ("a-007", "007", "7")]
-    await console.hear(report(portraits=seated, Straße=3), alert("0070"), model(1))
+    seated = [summary([1], who, "Straße") for who in ("a-007", "007", "7")]
+    await console.hear(report(summaries=seated, Straße=3), alert("0070"), model(1))
     assert [each["gambler_id"] for each in (await console.ask("search", q="007"))["gamblers"]] == [
         "007",
         "0070",
@@ -140,7 +140,7 @@ async def test_a_pin_adds_to_the_history_and_names_the_live_model(console):
 
 async def test_the_evidence_is_whole_and_an_id_stays_text_in_it(console):
     raised = alert(HOSTILE_ID, table=HOSTILE_ID)
-    await console.hear(raised, segment(HOSTILE_ID), report(portraits=[portrait([2, 1, 6, 6], HOSTILE_ID)]))
+    await console.hear(raised, segment(HOSTILE_ID), report(summaries=[summary([2, 1, 6, 6], HOSTILE_ID)]))
     evidence = await console.ask("evidence", alert=raised.id)
     assert evidence["alert"]["gambler_id"] == HOSTILE_ID
     assert evidence["visit"]["dice"]["faces"] == [2, 1, 6, 6]

@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 from dicewatch.stream.control import now_ms
 from dicewatch.web import listener
 from tests.support.programs import program
-from tests.support.samples import HOSTILE_ID, alert, model, portrait, report, segment
+from tests.support.samples import HOSTILE_ID, alert, model, report, segment, summary
 
 expect.set_options(timeout=30_000)
 
@@ -38,7 +38,7 @@ async def test_from_the_floor_to_the_video_and_the_evidence(console, page):
         model(2, swap_in=0.02),
         alert("weak", table="T2"),
         report(now_ms() - 300_000, T3=2),
-        report(now_ms(), [portrait(faces[:4]), portrait(faces, evidence=15.0)], T1=2, T2=2),
+        report(now_ms(), [summary(faces[:4]), summary(faces, evidence=15.0)], T1=2, T2=2),
         segment(first=2, last=6),
     )
     await page.goto(console.url)
@@ -73,7 +73,7 @@ async def test_from_the_floor_to_the_video_and_the_evidence(console, page):
 
 async def test_an_id_stays_text_on_every_page(console, page):
     who = HOSTILE_ID
-    heard = report(now_ms(), [portrait([6] * 10, who, who)], **{who: 2})
+    heard = report(now_ms(), [summary([6] * 10, who, who)], **{who: 2})
     await console.hear(alert(who, table=who, summary=who), segment(who, table=who), heard)
     await page.goto(console.url)
     for link, landmark in ((".card h3 a", ".rolls"), (".video a", "text=Last thrower"), (".brand", ".card")):

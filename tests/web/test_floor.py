@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from dicewatch.events.messages import format_time
 from dicewatch.web import floor as limits
-from dicewatch.web.floor import Floor
+from dicewatch.web.floor import FloorState
 from dicewatch.web.views import MAX_LISTED, Views
 from dicewatch.web.visits import MAX_POINTS, MAX_ROLLS, MAX_SEGMENTS, UNKNOWN_FACE, Visit
-from tests.support.samples import START, alert, model, portrait, report, segment
+from tests.support.samples import START, alert, model, report, segment, summary
 
 
 def views(floor, now=START):
@@ -24,7 +24,7 @@ def test_every_roll_shown_is_at_its_own_index(ends, recent):
     for end in ends:
         if end > visit.rolls:
             seen.update(range(max(end - recent, 0), end))
-        visit.add_portrait(portrait(faces[:end], recent=recent), START)
+        visit.add_summary(summary(faces[:end], recent=recent), START)
     last = max(ends)
     first = min(roll for roll in seen if roll >= last - MAX_ROLLS)
     assert list(visit.faces) == [faces[roll] if roll in seen else UNKNOWN_FACE for roll in range(first, last)]
@@ -33,7 +33,7 @@ def test_every_roll_shown_is_at_its_own_index(ends, recent):
 def test_a_long_visit_keeps_a_curve_over_all_of_it_in_bounded_room():
     visit = Visit("g-1", "")
     for rolls in range(1, 3001):
-        visit.add_portrait(portrait([6] * rolls, evidence=rolls / 10), START)
+        visit.add_summary(summary([6] * rolls, evidence=rolls / 10), START)
         visit.add_segment(segment(first=rolls, last=rolls))
     points = [rolls for rolls, _ in visit.curve()]
     assert visit.curve() == [(rolls, rolls / 10) for rolls in points]
@@ -52,7 +52,7 @@ def test_a_closed_segment_supersedes_the_open_one_in_either_order():
 
 
 def test_the_highest_revision_wins():
-    floor = Floor()
+    floor = FloorState()
     floor.add_alert(alert(status="updated", revision=2))
     floor.add_alert(alert())
     assert [each.revision for each in floor.alerts()] == [2]
@@ -62,13 +62,13 @@ def test_the_highest_revision_wins():
 
 
 def test_chatter_pushes_out_neither_an_alert_nor_its_rolls():
-    floor = Floor()
+    floor = FloorState()
     for who, status in (("live", "raised"), ("gone", "ended")):
-        floor.add_report(report(portraits=[portrait([6] * 10, who)]), START)
+        floor.add_report(report(summaries=[summary([6] * 10, who)]), START)
         floor.add_segment(segment(who))
         floor.add_alert(alert(who, status))
     for n in range(2 * limits.MAX_VISITS):
-        floor.add_report(report(portraits=[portrait([1], f"g{n}")], **{f"T{n}": 1}), START)
+        floor.add_report(report(summaries=[summary([1], f"g{n}")], **{f"T{n}": 1}), START)
         floor.add_segment(segment(f"s{n}"))
         floor.add_model(model(n % 700))
     for each in floor.alerts():
@@ -83,7 +83,7 @@ def test_chatter_pushes_out_neither_an_alert_nor_its_rolls():
 
 
 def test_a_flood_of_alerts_keeps_the_strongest_and_says_so():
-    floor = Floor()
+    floor = FloorState()
     floor.add_alert(alert("strong", evidence=99.0))
     for n in range(2 * limits.MAX_LIVE_ALERTS):
         floor.add_alert(alert(f"g{n}"))
@@ -94,14 +94,14 @@ def test_a_flood_of_alerts_keeps_the_strongest_and_says_so():
 
 @pytest.mark.parametrize("seconds", [3, 30, 600])
 def test_a_steady_table_shows_its_rate_however_short_the_history(seconds):
-    floor, now = Floor(), START + 1000 * seconds
+    floor, now = FloorState(), START + 1000 * seconds
     for second in reversed(range(seconds + 1)):
         floor.add_report(report(START + 1000 * second, T1=2), now)
     assert views(floor, now).overview()["tables"][0]["rolls_per_minute"] == pytest.approx(120, rel=0.02)
 
 
 def test_tables_that_need_a_look_are_listed_among_too_many_and_in_counting_order():
-    floor, now = Floor(), START + 121_000
+    floor, now = FloorState(), START + 121_000
     floor.add_report(report(START, T998=1), now)
     floor.add_report(report(now, **{f"T{n}": 1 for n in range(1000) if n != 998}), now)
     floor.add_alert(alert(table="T999"))
@@ -116,18 +116,18 @@ def test_tables_that_need_a_look_are_listed_among_too_many_and_in_counting_order
 
 
 def test_an_alert_follows_its_gambler_to_the_next_table():
-    floor = Floor()
+    floor = FloorState()
     floor.add_alert(alert(table="T1"))
-    floor.add_report(report(portraits=[portrait([6] * 5, table="T0")]), START)
+    floor.add_report(report(summaries=[summary([6] * 5, table="T0")]), START)
     assert views(floor).overview()["live_alerts"][0]["table_id"] == "T1"
-    floor.add_report(report(portraits=[portrait([6] * 20, table="T2")]), START)
+    floor.add_report(report(summaries=[summary([6] * 20, table="T2")]), START)
     assert views(floor).overview()["live_alerts"][0]["table_id"] == "T2"
 
 
 def test_a_gambler_has_each_visit_apart():
-    floor, later = Floor(), START + 3_600_000
-    floor.add_report(report(START, [portrait([6, 6])]), later)
+    floor, later = FloorState(), START + 3_600_000
+    floor.add_report(report(START, [summary([6, 6])]), later)
     floor.add_alert(alert(status="ended"))
-    floor.add_report(report(later, [portrait([1, 2, 3], visit=later)]), later)
+    floor.add_report(report(later, [summary([1, 2, 3], visit=later)]), later)
     assert views(floor).gambler("g-1", None)["visit"]["dice"]["faces"] == [1, 2, 3]
     assert views(floor).gambler("g-1", format_time(START))["visit"]["dice"]["faces"] == [6, 6]

@@ -4,10 +4,11 @@ import argparse
 import os
 import sys
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.cli.run import run_daemon
 from dicewatch.errors import DicewatchError
+from dicewatch.options.console import HttpOptions
+from dicewatch.options.daemon import LoggingOptions
 
 EXAMPLES = """\
   dicewatch demo --open
@@ -20,9 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, default=0, help="of the simulated floor (0)")
     parser.add_argument("--open", action="store_true", help="open the console in a browser")
-    http = {name: purpose for name, purpose in setting_help.DAEMON.items() if name.startswith("http")}
-    logging = {name: purpose.rpartition(" (")[0] for name, purpose in setting_help.LOGGING.items()}
-    add_settings(parser, http, logging)
+    add_settings(parser, HttpOptions, LoggingOptions, log_level=None, log_format=None)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from dicewatch.cli.flags import add_settings
-from dicewatch.setting_help import DETECTION
+from dicewatch.options.detection import DetectionOptions
+from dicewatch.options.feed import FeedOptions
 
 if TYPE_CHECKING:
     from dicewatch.events.fields import Dialect
@@ -27,7 +28,7 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--encoding", type=_encoding, metavar="NAME", help="of a text file (utf-8)")
     parser.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that holds rolls)")
-    add_settings(parser, DETECTION)
+    add_settings(parser, DetectionOptions, FeedOptions)
 
 
 def open_file(

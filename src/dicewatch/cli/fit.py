@@ -26,6 +26,6 @@ def run(arguments: argparse.Namespace) -> int:
         from dicewatch.offline.fit import fit
 
         result = fit(file, rules)
-        file.voice.note(result.verdict(file.rolls))
+        file.progress.note(result.verdict(file.rolls))
         print(format_model(result.model), end="")
         return file.conclude()

@@ -3,20 +3,22 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from dicewatch.options.declaring import options_of
+
 if TYPE_CHECKING:
     from dicewatch.settings import Settings
 
 _PREFIX = "setting_"
 
 
-def add_settings(parser: argparse.ArgumentParser, *groups: dict[str, str]) -> None:
-    """Give the parser a flag for each setting in these groups from `setting_help`."""
+def add_settings(parser: argparse.ArgumentParser, *groups: type, **defaults: object) -> None:
+    """Give the parser a flag for each setting in these groups. `defaults` are the command's own, to show."""
     section = parser.add_argument_group("settings", "Each is also a variable: --a-b is DICEWATCH_A_B.")
-    for group in groups:
-        for name, purpose in group.items():
-            section.add_argument(
-                f"--{name.replace('_', '-')}", dest=_PREFIX + name, metavar="X", help=purpose
-            )
+    for name, purpose, default, secret in options_of(*groups):
+        default = defaults.get(name, default)
+        if not secret:
+            text = purpose if default in (None, [], {}) else f"{purpose} ({default})"
+            section.add_argument(f"--{name.replace('_', '-')}", dest=_PREFIX + name, metavar="X", help=text)
 
 
 def settings_from(arguments: argparse.Namespace, **fixed: Any) -> "Settings":

@@ -2,8 +2,10 @@
 
 import argparse
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
+from dicewatch.options.daemon import LoggingOptions
+from dicewatch.options.forwarding import ForwardingOptions
+from dicewatch.options.kafka import KafkaOptions
 
 EXAMPLES = """\
   dicewatch forward --alertmanager-url http://localhost:9093
@@ -14,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metrics-port", type=int, metavar="PORT", help="serve /metrics here, on DICEWATCH_HTTP_HOST"
     )
-    add_settings(parser, setting_help.FORWARD, setting_help.KAFKA, setting_help.LOGGING)
+    add_settings(parser, ForwardingOptions, KafkaOptions, LoggingOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:

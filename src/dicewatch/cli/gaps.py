@@ -2,8 +2,8 @@
 
 import argparse
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
+from dicewatch.options.kafka import KafkaOptions
 
 EXAMPLES = """\
   dicewatch gaps
@@ -14,7 +14,7 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=["list", "accept"], default="list")
     parser.add_argument("ids", nargs="*", metavar="ID", help="the gaps to accept (default: all that wait)")
-    add_settings(parser, setting_help.KAFKA)
+    add_settings(parser, KafkaOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,9 +3,9 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.errors import DicewatchError
+from dicewatch.options.kafka import KafkaOptions
 from dicewatch.printable import printable
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=["show", "history", "pin", "unpin"], default="show")
     parser.add_argument("version", nargs="?", type=int, help="for show and pin (default: the live model)")
     parser.add_argument("--json", action="store_true", help="print the models' messages, one a line")
-    add_settings(parser, setting_help.KAFKA)
+    add_settings(parser, KafkaOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from dicewatch.events.messages import encode
     from dicewatch.logs import start_logging
     from dicewatch.stream import admin
-    from dicewatch.stream.steering import model_of
+    from dicewatch.stream.router.coordinator import model_of
 
     settings, action, version = settings_from(arguments), arguments.action, arguments.version
     start_logging("warning", "text")

@@ -4,8 +4,12 @@ import argparse
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
+from dicewatch.options.console import ConsoleOptions, HttpOptions
+from dicewatch.options.daemon import DaemonOptions, LayoutOptions, LoggingOptions
+from dicewatch.options.detection import DetectionOptions
+from dicewatch.options.feed import FeedOptions
+from dicewatch.options.kafka import KafkaOptions
 
 if TYPE_CHECKING:
     from dicewatch.settings import Settings
@@ -18,7 +22,15 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(
-        parser, setting_help.KAFKA, setting_help.DETECTION, setting_help.DAEMON, setting_help.LOGGING
+        parser,
+        KafkaOptions,
+        DetectionOptions,
+        FeedOptions,
+        LayoutOptions,
+        DaemonOptions,
+        HttpOptions,
+        ConsoleOptions,
+        LoggingOptions,
     )
 
 

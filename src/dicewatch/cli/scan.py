@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         open_file(arguments, settings.dialect(rules.model.n_faces), _ROLLS_FASTER_WITHOUT_NUMBA) as file,
         tempfile.SpooledTemporaryFile(1 << 24) as messages,
     ):
+        from dicewatch.offline.report.terminal import describe
         from dicewatch.offline.scan import scan
-        from dicewatch.offline.terminal import describe
 
         digest = scan(file, rules, messages if arguments.json else None)
         if arguments.json:
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         status = file.conclude()
         if not arguments.html:
             return status
-        from dicewatch.offline.report import render_report
+        from dicewatch.offline.report.html import render_report
 
         page = render_report(file, rules, digest)
     try:

@@ -5,9 +5,9 @@ import math
 from contextlib import nullcontext
 from pathlib import Path
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.errors import DicewatchError
+from dicewatch.options.kafka import KafkaOptions
 from dicewatch.simulation.cheats import CHEATS
 
 EXAMPLES = """\
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[cheat.kind for cheat in CHEATS],
         help="the swappers' dice; may be repeated (each kind in turn)",
     )
-    add_settings(parser, setting_help.KAFKA)
+    add_settings(parser, KafkaOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,8 +3,9 @@
 import argparse
 import json
 
-from dicewatch import setting_help
 from dicewatch.cli.flags import add_settings, settings_from
+from dicewatch.options.daemon import LayoutOptions
+from dicewatch.options.kafka import KafkaOptions
 
 EXAMPLES = """\
   dicewatch topics
@@ -13,9 +14,7 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="for a program")
-    add_settings(
-        parser, setting_help.KAFKA, {name: setting_help.DAEMON[name] for name in ("shards", "routers")}
-    )
+    add_settings(parser, KafkaOptions, LayoutOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:

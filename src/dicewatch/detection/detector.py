@@ -6,23 +6,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dicewatch.detection import visits
-from dicewatch.detection.alerts import Alerts, Case
-from dicewatch.detection.decoding import decoder_for
-from dicewatch.detection.mixture import mixture_for
+from dicewatch.detection.alerts.messages import Alerts, OpenAlert
+from dicewatch.detection.alerts.mixture import mixture_for
 from dicewatch.detection.model import Model
-from dicewatch.detection.places import Places
-from dicewatch.detection.portraits import strongest_portraits
-from dicewatch.detection.refit import Counts
-from dicewatch.detection.roster import Roster
+from dicewatch.detection.refit.estimate import Counts
 from dicewatch.detection.rules import Rules
-from dicewatch.detection.segments import Segments
-from dicewatch.detection.snapshot import read_snapshot, write_snapshot
-from dicewatch.detection.store import NO_ALERT, empty_store
+from dicewatch.detection.segments.decoding import decoder_for
+from dicewatch.detection.segments.messages import Segments
+from dicewatch.detection.snapshot.arrays import read_snapshot, write_snapshot
+from dicewatch.detection.state.roster import Roster
+from dicewatch.detection.state.stamps import Stamps
+from dicewatch.detection.state.store import NO_ALERT, empty_store
+from dicewatch.detection.summaries import strongest_summaries
 from dicewatch.errors import DicewatchError
+from dicewatch.events.activity import VisitSummary
 from dicewatch.events.columns import Events, Integers
-from dicewatch.events.floor import Portrait
+from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.messages import Finding, Segment
-from dicewatch.events.names import Names
 
 DETECTOR_VERSION = 1
 """Raised when the same input would give other output."""
@@ -55,11 +55,16 @@ class Detector:
     """Its output is the same however rolls are batched, and across a snapshot. For one thread at a time."""
 
     def __init__(self, rules: Rules) -> None:
-        self._roster = Roster(empty_store(rules, mixture_for(rules.model)), Names(), Places())
+        self._roster = Roster(empty_store(rules, mixture_for(rules.model)), DictionaryEncoder(), Stamps())
         self._adopt(rules, rules.model, 1, {}, {})
 
     def _adopt(
-        self, rules: Rules, model: Model, version: int, opened: dict[int, Segment], cases: dict[int, Case]
+        self,
+        rules: Rules,
+        model: Model,
+        version: int,
+        opened: dict[int, Segment],
+        open_alerts: dict[int, OpenAlert],
     ) -> None:
         self.rules = rules
         self._limits = visits.Limits(
@@ -68,19 +73,19 @@ class Detector:
         self._mixture = mixture_for(rules.model)
         self._decoder = decoder_for(model, rules.lag)
         self._segments = Segments(model, version, opened)
-        self._alerts = Alerts(rules, self._mixture, cases)
-        # These two only spare `tick` and `portraits` a search.
+        self._alerts = Alerts(rules, self._mixture, open_alerts)
+        # These two only spare `advance` and `summaries` a search.
         self._next_due = -_NEVER
         self._last_heard = int(self._roster.gamblers["heard"].max(initial=-_NEVER))
 
     @property
     def active(self) -> int:
         """Gamblers in a visit."""
-        return int(self._roster.tally["active"])
+        return int(self._roster.counters["active"])
 
     @property
     def tracked(self) -> int:
-        return int(self._roster.tally["tracked"])
+        return int(self._roster.counters["tracked"])
 
     @property
     def model(self) -> Model:
@@ -92,20 +97,20 @@ class Detector:
         return self._segments.version
 
     def feed(self, events: Events, now: int = 0) -> Outcome:
-        """Take in throws in decoding order. `now` is on the clock that `tick` is given."""
-        outcome, tally = Outcome(), self._roster.tally
+        """Take in throws in decoding order. `now` is on the clock that `advance` is given."""
+        outcome, counters = Outcome(), self._roster.counters
         if events.faces.data.max(initial=0) >= self.rules.model.n_faces:
             raise DicewatchError(f"a roll shows face {events.faces.data.max() + 1}, which the model lacks")
-        rolls_before = tally["all_rolls"]
+        rolls_before = counters["all_rolls"]
         for first in range(0, len(events), _MOST_ROWS):
             piece = events if len(events) <= _MOST_ROWS else events.slice(first, first + _MOST_ROWS)
             codes = self._take(piece, now, outcome.findings)
             if self.active >= self.rules.max_gamblers:
                 outcome.refused = np.append(outcome.refused, first + np.flatnonzero(codes == visits.REFUSED))
             self._roster.tidy()
-        outcome.rolls = int(tally["all_rolls"] - rolls_before)
-        outcome.late, outcome.forced = int(tally["late"]), int(tally["forced"])
-        tally["late"] = tally["forced"] = 0
+        outcome.rolls = int(counters["all_rolls"] - rolls_before)
+        outcome.late, outcome.forced = int(counters["late"]), int(counters["forced"])
+        counters["late"] = counters["forced"] = 0
         self._next_due = min(self._next_due, now + self.rules.visit_gap_ms)
         self._last_heard = max(self._last_heard, now)
         return outcome
@@ -114,7 +119,9 @@ class Detector:
         roster = self._roster
         codes, stamps = roster.codes(events.gamblers), roster.places.stamps(events.tables, events.times)
         faces = events.faces
-        batch = visits.Batch(codes, stamps, events.times, faces.data, faces.offsets, roster.places.rows, now)
+        batch = visits.RollColumns(
+            codes, stamps, events.times, faces.data, faces.offsets, roster.places.rows, now
+        )
         row = die = 0
         while True:
             stop, row, die = visits.take_rolls(
@@ -136,32 +143,32 @@ class Detector:
                     self._alerts.refresh(roster, codes[row])
 
     def _read_notes(self, findings: list[Finding]) -> None:
-        tally = self._roster.tally
-        if count := tally["notes"]:
-            tally["notes"] = 0
+        counters = self._roster.counters
+        if count := counters["notes"]:
+            counters["notes"] = 0
             self._segments.read(self._roster, self._decoder.notes[:count].tolist(), findings)
 
     def _end(self, codes: Integers, findings: list[Finding]) -> None:
         roster, store = self._roster, self._roster.store
-        alerted = codes[store.seats["alert"][store.gamblers["seat"][codes] - 1] != NO_ALERT]
+        alerted = codes[store.slots["alert"][store.gamblers["slot"][codes] - 1] != NO_ALERT]
         ended = [self._alerts.end(roster, code) for code in alerted]
         while len(codes):
             codes = codes[visits.end_visits(store, self._decoder, roster.places.rows, codes) :]
             self._read_notes(findings)
         findings += ended
 
-    def tick(self, now: int) -> Outcome:
+    def advance(self, now: int) -> Outcome:
         """End the visits of gamblers who have been silent for the gap, and forget those long gone."""
         outcome, roster = Outcome(), self._roster
         if now < self._next_due:
             return outcome
         gap, expiry = self.rules.visit_gap_ms, self.rules.evidence_ms
-        heard, seat_of = roster.gamblers["heard"].copy(), roster.gamblers["seat"]
-        self._end(roster.by_arrival((seat_of != 0) & (heard <= now - gap)), outcome.findings)
+        heard, slot_of = roster.gamblers["heard"].copy(), roster.gamblers["slot"]
+        self._end(roster.by_arrival((slot_of != 0) & (heard <= now - gap)), outcome.findings)
         absent = roster.absent()
         roster.forget(np.flatnonzero(absent & (heard <= now - expiry)))
         self._next_due = min(
-            int(heard.min(where=seat_of != 0, initial=_NEVER)) + gap,
+            int(heard.min(where=slot_of != 0, initial=_NEVER)) + gap,
             int(heard.min(where=absent & (heard > now - expiry), initial=_NEVER)) + expiry,
         )
         roster.tidy()
@@ -170,7 +177,7 @@ class Detector:
     def end_visits(self) -> Outcome:
         """End every visit, as at the end of the input."""
         outcome = Outcome()
-        self._end(self._roster.by_arrival(self._roster.gamblers["seat"] != 0), outcome.findings)
+        self._end(self._roster.by_arrival(self._roster.gamblers["slot"] != 0), outcome.findings)
         self._next_due = -_NEVER
         self._roster.tidy()
         return outcome
@@ -189,21 +196,23 @@ class Detector:
         if (rules.lag, rules.model.states) != (self.rules.lag, self.rules.model.states):
             outcome = self.end_visits()
             self._roster.reshape(empty_store(rules, mixture_for(rules.model)))
-        self._adopt(rules, model, version, self._segments.opened, self._alerts.cases)
+        self._adopt(rules, model, version, self._segments.opened, self._alerts.open_alerts)
         return outcome
 
     def take_counts(self) -> Counts:
         """The refit's statistics since the last call."""
-        store, tally = self._roster.store, self._roster.tally
-        counts = Counts(store.transitions.tolist(), int(tally["counted_rolls"]), float(tally["gate_gain"]))
-        store.transitions[:] = tally["counted_rolls"] = tally["gate_gain"] = 0
+        store, counters = self._roster.store, self._roster.counters
+        counts = Counts(
+            store.transitions.tolist(), int(counters["counted_rolls"]), float(counters["gate_gain"])
+        )
+        store.transitions[:] = counters["counted_rolls"] = counters["gate_gain"] = 0
         return counts
 
-    def portraits(self, heard_since: int, most: int) -> list[Portrait]:
+    def summaries(self, heard_since: int, most: int) -> list[VisitSummary]:
         """Of gamblers in a visit who were heard at or after that time, strongest evidence first."""
         if heard_since > self._last_heard:
             return []
-        return strongest_portraits(self._roster, self._limits.threshold, heard_since, most)
+        return strongest_summaries(self._roster, self._limits.threshold, heard_since, most)
 
     def snapshot(self) -> Iterator[bytes]:
         """Chunks of at most 900,000 bytes. They are made as they are read: change nothing until the last."""
@@ -212,7 +221,7 @@ class Detector:
             self.model,
             self.model_version,
             self._segments.opened,
-            self._alerts.cases,
+            self._alerts.open_alerts,
             self._roster,
         )
 
@@ -221,7 +230,7 @@ class Detector:
         """Raises DicewatchError if the chunks are damaged, cut short or of an unknown format."""
         detector = cls.__new__(cls)
         header, detector._roster = read_snapshot(chunks)
-        detector._adopt(header.rules, header.model, header.version, header.segments, header.cases)
+        detector._adopt(header.rules, header.model, header.version, header.segments, header.open_alerts)
         return detector
 
 

@@ -3,14 +3,17 @@
 from msgspec import Struct
 
 from dicewatch.detection.model import DEFAULT_MODEL, Model
+from dicewatch.options.detection import DetectionOptions
+
+DAY_MS = 86_400_000
 
 
 class Rules(Struct, frozen=True):
     model: Model = DEFAULT_MODEL
     """As configured. Alerts and the refit's prior use this one, never a refitted one."""
-    lag: int = 64
-    visit_gap_ms: int = 600_000
-    false_alarm_rolls: float = 1e6
-    evidence_ms: int = 30 * 86_400_000
+    lag: int = DetectionOptions.lag
+    visit_gap_ms: int = round(DetectionOptions.visit_gap * 1000)
+    false_alarm_rolls: float = float(DetectionOptions.false_alarm_rolls)
+    evidence_ms: int = round(DetectionOptions.evidence_days * DAY_MS)
     max_gamblers: int = 2**31
     """For one detector."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,10 @@ Integers = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 
 NO_SEQ = -(2**63)
+OFFSET_BITS = 48
+UNSET: dict[str, np.generic] = {"seqs": np.int64(NO_SEQ), "origins": np.int64(-1), "excused": np.uint8(0)}
+"""The columns of `Events` that may be left out, and what they then hold."""
+_OMITTED: Any = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +93,7 @@ class Ragged:
 
 @dataclass(frozen=True, slots=True)
 class Events:
-    """Throws that passed every check, one a row."""
+    """Throws that passed every check, one a row. A further column needs only a field and an entry in `UNSET`."""
 
     gamblers: Ragged
     """UTF-8. An unrated player is already `table:<table_id>`."""
@@ -98,8 +102,17 @@ class Events:
     """A byte a die, counted from 0. A void event has none."""
     times: Integers
     """Unix milliseconds."""
-    seqs: Integers
+    seqs: Integers = _OMITTED
     """NO_SEQ unless the event gave both `seq` and `ts`."""
+    origins: Integers = _OMITTED
+    """Where in Kafka the event was, or -1: its partition above `OFFSET_BITS` bits of offset."""
+    excused: Bytes = _OMITTED
+    """1 where the table or its feed is at fault. Such a throw is decoded, and is evidence against no gambler."""
+
+    def __post_init__(self) -> None:
+        for name, value in UNSET.items():
+            if getattr(self, name) is _OMITTED:
+                object.__setattr__(self, name, np.full(len(self.times), value))
 
     @classmethod
     def of_rows(cls, rows: Sequence[tuple[str, str, Sequence[int], int]]) -> Self:
@@ -109,36 +122,33 @@ class Events:
             Ragged.of_texts([row[1] for row in rows]),
             Ragged.of_bytes([bytes(list(row[2])) for row in rows]),
             np.array([row[3] for row in rows], np.int64),
-            np.full(len(rows), NO_SEQ),
         )
 
     @classmethod
     def concatenate(cls, batches: Sequence[Self]) -> Self:
         if len(batches) == 1:
             return batches[0]
-        return cls(
-            Ragged.concatenate([batch.gamblers for batch in batches]),
-            Ragged.concatenate([batch.tables for batch in batches]),
-            Ragged.concatenate([batch.faces for batch in batches]),
-            np.concatenate([batch.times for batch in batches]),
-            np.concatenate([batch.seqs for batch in batches]),
-        )
+        return cls(*map(_joined, zip(*(batch._columns() for batch in batches), strict=True)))
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: Integers) -> Self:
-        gamblers, tables, faces = (column.take(rows) for column in (self.gamblers, self.tables, self.faces))
-        return type(self)(gamblers, tables, faces, self.times[rows], self.seqs[rows])
+        return type(self)(*(column.take(rows) for column in self._columns()))
 
     def slice(self, start: int, stop: int) -> Self:
-        return type(self)(
-            self.gamblers.slice(start, stop),
-            self.tables.slice(start, stop),
-            self.faces.slice(start, stop),
-            self.times[start:stop],
-            self.seqs[start:stop],
-        )
+        return type(self)(*(_sliced(column, start, stop) for column in self._columns()))
+
+    def _columns(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__match_args__]
+
+
+def _joined(pieces: Sequence[Any]) -> Any:
+    return Ragged.concatenate(pieces) if isinstance(pieces[0], Ragged) else np.concatenate(pieces)
+
+
+def _sliced(column: Any, start: int, stop: int) -> Any:
+    return column.slice(start, stop) if isinstance(column, Ragged) else column[start:stop]
 
 
 @compiled

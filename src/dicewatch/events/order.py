@@ -3,7 +3,7 @@
 import numpy as np
 
 from dicewatch.events.columns import Events, Integers
-from dicewatch.events.names import Names
+from dicewatch.events.dictionary import DictionaryEncoder
 
 
 def decoding_order(events: Events) -> Integers:
@@ -13,7 +13,7 @@ def decoding_order(events: Events) -> Integers:
     same_as_next = times[1:] == times[:-1]
     if not same_as_next.any():
         return order
-    names = Names()
+    names = DictionaryEncoder()
     codes = names.codes(events.tables)
     ranks = np.empty(len(names), np.int64)
     ranks[sorted(range(len(names)), key=names.text)] = np.arange(len(names))  # code points sort as UTF-8 does

@@ -13,13 +13,13 @@ import numpy as np
 
 from dicewatch.events.columns import NO_SEQ, Events, Integers, Ragged
 from dicewatch.events.converting import Converter, Event, id_column, resumed, seq_column
+from dicewatch.events.dictionary import UNKNOWN, DictionaryEncoder
 from dicewatch.events.fields import (
     FIELD_NAMES,
     MAX_TIME,
     UNRATED_PREFIX,
     Dialect,
 )
-from dicewatch.events.names import UNKNOWN, Names
 
 MAX_MESSAGE_BYTES = 4 * 2**20
 MAX_EVENTS = 50_000
@@ -195,7 +195,7 @@ def resolve_gamblers(gamblers: Ragged, tables: Ragged, unrated_ids: frozenset[st
     """Name each unrated player after the table."""
     unrated = gamblers.lengths() == 0
     if unrated_ids:
-        unrated |= Names(Ragged.of_texts(list(unrated_ids))).codes(gamblers, limit=0) != UNKNOWN
+        unrated |= DictionaryEncoder(Ragged.of_texts(list(unrated_ids))).codes(gamblers, limit=0) != UNKNOWN
     if not unrated.any():
         return gamblers
     # Every id is two pieces end to end: nothing and the gambler, or the prefix and the table.

@@ -11,7 +11,7 @@ from dicewatch.feeds.alertmanager import Alertmanager
 from dicewatch.feeds.receiver import ForwardMetrics, Receiver
 from dicewatch.feeds.webhook import Webhook
 from dicewatch.settings import Settings
-from dicewatch.stream.connection import check_connection
+from dicewatch.stream.kafka.connection import check_connection
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from hashlib import blake2b
 
 import aiohttp
 from prometheus_client import CollectorRegistry, Counter, Gauge
-from pydantic import SecretStr
 from yarl import URL
 
 from dicewatch import __version__
 from dicewatch.errors import DicewatchError
+from dicewatch.options.declaring import Secret
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Backoff:
 class Receiver:
     """Its URL may hold a secret, so no log or error shows more than the host."""
 
-    def __init__(self, target: str, url: SecretStr, metrics: ForwardMetrics) -> None:
+    def __init__(self, target: str, url: Secret, metrics: ForwardMetrics) -> None:
         self.target = target
         self.url = _checked(url, f"DICEWATCH_{target.upper()}_URL")
         # A group for each receiver: two forwarders in one group would each get half of the alerts.
@@ -88,7 +88,7 @@ class Receiver:
         return not cause
 
 
-def _checked(secret: SecretStr, setting: str) -> URL:
+def _checked(secret: Secret, setting: str) -> URL:
     try:
         url = URL(secret.get_secret_value().strip())
         if url.scheme in ("http", "https") and url.host:

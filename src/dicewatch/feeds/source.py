@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError
 from dicewatch.events.messages import Alert
 from dicewatch.feeds.receiver import Receiver
 from dicewatch.settings import Settings
-from dicewatch.stream.connection import client_options, explain
+from dicewatch.stream.kafka.connection import client_options, explain
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from dicewatch.compiling import THREADS
 from dicewatch.detection.model import Model
-from dicewatch.detection.refit import GATE_OPENS, PRIOR_COUNTS
+from dicewatch.detection.refit.counting import MOST_INFLUENCE
+from dicewatch.detection.refit.estimate import GATE_OPENS, PRIOR_COUNTS
 from dicewatch.detection.rules import Rules
-from dicewatch.detection.smoothing import MOST_INFLUENCE
 from dicewatch.events.columns import Ragged
 from dicewatch.markov.arrays import Floats
 from dicewatch.markov.estimation import expected_counts, normalize_rows
@@ -35,7 +35,7 @@ _PIECE_ROLLS = 1 << 19
 _DIGITS = 4
 
 
-class Fit(NamedTuple):
+class FloorFit(NamedTuple):
     model: Model
     """The configured one unless `moved`."""
     moved: bool
@@ -66,14 +66,16 @@ class _Step(NamedTuple):
         return _logs(self.following) - _logs(self.transition)
 
 
-def fit(file: RollFile, rules: Rules) -> Fit:
+def fit(file: RollFile, rules: Rules) -> FloorFit:
     visits = file.process("reading", lambda batches: gather_visits(ahead(batches), rules.visit_gap_ms))
-    return fit_visits(visits, rules.model, lambda: file.voice.progress("fitting"))
+    return fit_visits(visits, rules.model, lambda: file.progress.show("fitting"))
 
 
-def fit_visits(visits: Visits, configured: Model, on_step: Callable[[], None] = lambda: None) -> Fit:
+def fit_visits(visits: Visits, configured: Model, on_step: Callable[[], None] = lambda: None) -> FloorFit:
     with ThreadPoolExecutor(THREADS) as pool:
-        floor = _Floor(visits, configured, pool if len(visits.faces.data) > _PIECE_ROLLS else None, on_step)
+        floor = _Population(
+            visits, configured, pool if len(visits.faces.data) > _PIECE_ROLLS else None, on_step
+        )
         step = floor.step(np.array(configured.transition))
         for _ in range(_MOST_ROUNDS):
             if converged := bool(np.abs(step.change).max() < TOLERANCE):
@@ -82,14 +84,14 @@ def fit_visits(visits: Visits, configured: Model, on_step: Callable[[], None] = 
     # Each free parameter gains an honest floor half a unit, on average.
     free = np.count_nonzero(configured.transition) - len(configured.states) + 1
     if step.score <= GATE_OPENS + free / 2:
-        return Fit(configured, False, True, floor.n_gamblers, 0.0)
+        return FloorFit(configured, False, True, floor.n_gamblers, 0.0)
     rows = [_rounded(row) for row in step.following.tolist()]
-    return Fit(
+    return FloorFit(
         replace(configured, transition=rows), True, converged, floor.n_gamblers, step.share * floor.n_gamblers
     )
 
 
-def _leap(floor: "_Floor", first: _Step) -> _Step:
+def _leap(floor: "_Population", first: _Step) -> _Step:
     """Plain EM crawls here, so extrapolate from two of its steps (SQUAREM), and keep that if it is better."""
     second = floor.step(first.following)
     bend = second.change - first.change
@@ -101,7 +103,7 @@ def _leap(floor: "_Floor", first: _Step) -> _Step:
     return floor.step((third if third.score >= second.score else second).following)
 
 
-class _Floor:
+class _Population:
     def __init__(
         self, visits: Visits, configured: Model, pool: Executor | None, on_step: Callable[[], None]
     ) -> None:

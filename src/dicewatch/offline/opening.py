@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from dicewatch import compiling
 from dicewatch.events.fields import Dialect
-from dicewatch.offline.source import open_source
-from dicewatch.offline.voice import Voice
+from dicewatch.offline.formats.source import open_source
+from dicewatch.offline.progress import Progress
 
 if TYPE_CHECKING:
     from dicewatch.offline.roll_file import RollFile
@@ -27,9 +27,9 @@ def open_rolls(
     with open_source(path, encoding) as source:
         if interpret_up_to and source.holds_at_most(interpret_up_to):
             compiling.interpret()
-        from dicewatch.offline.batch import Spelling
+        from dicewatch.offline.formats.parsed import ReadOptions
+        from dicewatch.offline.formats.times import TimeReader
         from dicewatch.offline.roll_file import RollFile
-        from dicewatch.offline.times import TimeReader
 
-        voice = Voice(source.name, "row" if source.kind in ("parquet", "workbook") else "line")
-        yield RollFile(source, Spelling(dialect, TimeReader(dialect.timezone, dates), sheet), voice)
+        progress = Progress(source.name, "row" if source.kind in ("parquet", "workbook") else "line")
+        yield RollFile(source, ReadOptions(dialect, TimeReader(dialect.timezone, dates), sheet), progress)

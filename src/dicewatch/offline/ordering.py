@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from dicewatch.events.columns import Events, Ragged
+from dicewatch.events.columns import Events
 from dicewatch.events.order import decoding_order
-from dicewatch.offline.shelf import Shelf, Ticket
+from dicewatch.events.packed import PackedEvents
+from dicewatch.offline.spill import SpillFile
 
 HELD_ROWS = 1 << 14
 RUN_ROWS = 1 << 19
 BLOCK_ROWS = 1 << 13
 MERGED_RUNS = 64
 
-Run = deque[Ticket]
+Run = deque[int]
 
 
 class OutOfOrderError(Exception):
@@ -45,13 +46,13 @@ def nearly_ordered(batches: Iterable[Events]) -> Iterator[Events]:
 def fully_sorted(batches: Iterable[Events]) -> Iterator[Events]:
     """A merge sort through a temporary file."""
     with tempfile.TemporaryFile() as file:
-        shelf = Shelf(file)
-        runs = [_store([_sorted(events)], shelf) for events in _gathered(batches, RUN_ROWS)]
+        spill = SpillFile[PackedEvents](file)
+        runs = [_store([_sorted(events)], spill) for events in _gathered(batches, RUN_ROWS)]
         while len(runs) > MERGED_RUNS:
             groups = (runs[start : start + MERGED_RUNS] for start in range(0, len(runs), MERGED_RUNS))
-            runs = [_store(_merged(group, shelf), shelf) for group in groups]
+            runs = [_store(_merged(group, spill), spill) for group in groups]
         if runs:
-            yield from _gathered(_merged(runs, shelf), 4 * BLOCK_ROWS)
+            yield from _gathered(_merged(runs, spill), 4 * BLOCK_ROWS)
 
 
 def _plainly_ordered(events: Events) -> bool:
@@ -75,32 +76,21 @@ def _gathered(batches: Iterable[Events], rows: int) -> Iterator[Events]:
         yield Events.concatenate(gathered)
 
 
-def _store(batches: Iterable[Events], shelf: Shelf) -> Run:
+def _store(batches: Iterable[Events], spill: SpillFile[PackedEvents]) -> Run:
     run: Run = deque()
     for events in batches:
         for start in range(0, len(events), BLOCK_ROWS):
-            block = events.slice(start, start + BLOCK_ROWS)
-            ragged = (block.gamblers, block.tables, block.faces)
-            arrays = [
-                array for column in ragged for array in (column.data, column.lengths().astype(np.uint16))
-            ]
-            run.append(shelf.put([*arrays, block.times, block.seqs]))
+            run.append(spill.put(PackedEvents.of(events.slice(start, start + BLOCK_ROWS))))
     return run
 
 
-def _load(ticket: Ticket, shelf: Shelf) -> Events:
-    *arrays, times, seqs = shelf.get(ticket)
-    gamblers, tables, faces = map(Ragged.of_lengths, arrays[::2], arrays[1::2])
-    return Events(gamblers, tables, faces, times, seqs)
-
-
-def _merged(runs: list[Run], shelf: Shelf) -> Iterator[Events]:
-    """Each round hands on every loaded row that no row still on the shelf can precede."""
+def _merged(runs: list[Run], spill: SpillFile[PackedEvents]) -> Iterator[Events]:
+    """Each round hands on every loaded row that no row still on the spill can precede."""
     heads = [Events.of_rows([]) for _ in runs]
     while True:
         for i, run in enumerate(runs):
             if run and len(heads[i]) < BLOCK_ROWS:
-                heads[i] = Events.concatenate([heads[i], _load(run.popleft(), shelf)])
+                heads[i] = Events.concatenate([heads[i], spill.get(run.popleft()).unpacked()])
         unfinished = [i for i, run in enumerate(runs) if run]
         if not unfinished:
             yield _sorted(Events.concatenate(heads))

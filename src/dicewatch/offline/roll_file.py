@@ -7,14 +7,14 @@ import numpy as np
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
-from dicewatch.events.resends import ResendFilter
-from dicewatch.offline.batch import Spelling
-from dicewatch.offline.numbering import check_numbering
+from dicewatch.events.screening.screen import FeedScreen
+from dicewatch.offline.formats.numbering import check_numbering
+from dicewatch.offline.formats.parsed import ReadOptions
+from dicewatch.offline.formats.reading import read_batches
+from dicewatch.offline.formats.source import Source
+from dicewatch.offline.formats.times import NO_TIME
 from dicewatch.offline.ordering import OutOfOrderError, fully_sorted, nearly_ordered
-from dicewatch.offline.reading import read_batches
-from dicewatch.offline.source import Source
-from dicewatch.offline.times import NO_TIME
-from dicewatch.offline.voice import Voice
+from dicewatch.offline.progress import Progress
 
 Result = TypeVar("Result")
 
@@ -22,11 +22,11 @@ Result = TypeVar("Result")
 class RollFile:
     """The counts are those of the last pass."""
 
-    def __init__(self, source: Source, spelling: Spelling, voice: Voice) -> None:
+    def __init__(self, source: Source, options: ReadOptions, progress: Progress) -> None:
         self.name = source.name
         self._source = source
-        self._spelling = spelling
-        self.voice = voice
+        self._options = options
+        self.progress = progress
         self._needs_sorting = False
         self._batches_reported = 0
         self.bad_rows = self.rolls = self.resends = self.voids = self.untimed = 0
@@ -42,28 +42,29 @@ class RollFile:
                     self._needs_sorting = True
             return consume(self._rolls(task))
         finally:
-            self.voice.clear()
+            self.progress.clear()
 
     def conclude(self) -> int:
         """Say what was left out or assumed. Returns the exit status."""
         if self.rolls and not self.timed:
-            self.voice.note("no times given: rolls are taken in the file's order, as one visit a gambler")
+            self.progress.note("no times given: rolls are taken in the file's order, as one visit a gambler")
         elif self.untimed:
-            self.voice.note(f"rows without a time, each given that of the row before: {self.untimed:,}")
+            self.progress.note(f"rows without a time, each given that of the row before: {self.untimed:,}")
         if self.bad_rows:
-            self.voice.note(f"rows that could not be read and were left out: {self.bad_rows:,}")
+            self.progress.note(f"rows that could not be read and were left out: {self.bad_rows:,}")
         return int(self.bad_rows > 0)
 
     def _rolls(self, task: str) -> Iterator[Events]:
         self.rolls = self.resends = self.voids = self.untimed = 0
         self.timed = False
-        resends = ResendFilter()
-        for events in self._ordered(task):
-            fresh, thrown = resends.fresh(events), events.faces.lengths() > 0
-            if not (wanted := fresh & thrown).all():
-                self.resends += int((~fresh).sum())
-                self.voids += int((fresh & ~thrown).sum())
-                events = events.take(np.flatnonzero(wanted))
+        screen = FeedScreen()
+        for ordered in self._ordered(task):
+            screened = screen.screen(ordered, np.arange(len(ordered)))
+            self.resends += screened.resent
+            self.voids += screened.void
+            events = screened.events
+            if len(screened.order) < len(events):
+                events = events.take(screened.order)
             if len(events):
                 self.rolls += len(events.faces.data)
                 yield events
@@ -94,19 +95,19 @@ class RollFile:
         done = 0
         for events in fully_sorted(rest()):
             done += len(events)
-            self.voice.progress(task, done / total)
+            self.progress.show(task, done / total)
             yield events
 
     def _as_filed(self, task: str) -> Iterator[Events]:
         last_time = 0
-        for index, batch in enumerate(read_batches(self._source, self._spelling)):
+        for index, batch in enumerate(read_batches(self._source, self._options)):
             if index == self._batches_reported:
-                check_numbering(batch, self._spelling.dialect.n_faces)
+                check_numbering(batch, self._options.dialect.n_faces)
                 self._batches_reported += 1
                 self.bad_rows += len(batch.bad_rows)
                 for line, reason in batch.bad_rows:
-                    self.voice.bad_row(line, reason)
-            self.voice.progress(task, self._source.share_read())
+                    self.progress.bad_row(line, reason)
+            self.progress.show(task, self._source.share_read())
             times = batch.events.times
             if not len(times):
                 continue

@@ -9,7 +9,7 @@ import numpy as np
 
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
-from dicewatch.events.columns import NO_SEQ, Events, Ragged
+from dicewatch.events.columns import Events
 from dicewatch.events.messages import Alert, Finding, Segment, encode
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.threads import ahead
@@ -39,7 +39,7 @@ def findings(batches: Iterator[Events], rules: Rules) -> Iterator[list[Finding]]
         # a gambler's next roll would end anyway, and frees their memory.
         now = int(events.times.max())
         yield detector.feed(events, now).findings
-        yield detector.tick(now - 1).findings
+        yield detector.advance(now - 1).findings
     yield detector.end_visits().findings
 
 
@@ -64,7 +64,7 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
     digest = file.process("scanning", consume)
     for name in sorted({alert.gambler_id for alert in digest.alerts}):
         if name.lower() in _PLACEHOLDERS:
-            file.voice.note(
+            file.progress.note(
                 f"{name!r} is taken for one gambler: if it marks unrated players, see --unrated-ids"
             )
     return digest
@@ -84,15 +84,7 @@ def _by_gambler(events: Events) -> Events:
     hashes = events.gamblers.hashes()
     if np.count_nonzero(np.diff(np.sort(hashes[: 4 * _CROWD]))) + 1 < _CROWD:
         return events
-    order, faces = np.argsort(hashes.astype(np.uint16), kind="stable"), events.faces
-    single_dice = len(faces.data) == len(faces)
-    return Events(
-        events.gamblers.take(order),
-        events.tables.take(order),
-        Ragged(faces.data.take(order), faces.offsets) if single_dice else faces.take(order),
-        events.times.take(order),
-        np.full(len(events), NO_SEQ),  # resends are already gone
-    )
+    return events.take(np.argsort(hashes.astype(np.uint16), kind="stable"))
 
 
 def _segment_rank(segment: Segment) -> tuple[float, str]:

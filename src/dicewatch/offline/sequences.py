@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from dicewatch.compiling import compiled
 from dicewatch.events.columns import Bytes, Events, Integers, Ragged
-from dicewatch.events.names import Names
-from dicewatch.offline.shelf import Shelf
+from dicewatch.events.dictionary import DictionaryEncoder
+from dicewatch.offline.spill import SpillFile
 
 LONGEST = 1 << 16
 """A longer visit is cut into pieces, because forward-backward keeps numbers for each roll of one."""
@@ -26,10 +26,10 @@ class Visits(NamedTuple):
 
 
 def gather_visits(batches: Iterator[Events], gap_ms: int) -> Visits:
-    names, n_visits = Names(), 0
+    names, n_visits = DictionaryEncoder(), 0
     gamblers, visits = np.zeros((0, 2), np.int64), np.zeros((0, 2), np.int64)
     with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as regrouped:
-        shelf, tickets = Shelf(file), []
+        spill, positions = SpillFile[tuple[NDArray[np.uint32], Bytes]](file), []
         for events in batches:
             codes, faces = names.codes(events.gamblers), events.faces
             gamblers, visits = _with_room(gamblers, len(names)), _with_room(visits, n_visits + len(events))
@@ -37,13 +37,13 @@ def gather_visits(batches: Iterator[Events], gap_ms: int) -> Visits:
             n_visits = _assign(
                 codes, events.times, faces.offsets, gap_ms, gamblers, visits, n_visits, visit_of
             )
-            tickets.append(shelf.put([visit_of, faces.data]))
+            positions.append(spill.put((visit_of, faces.data)))
         lengths = visits[:n_visits, _ROLLS]
         data = np.asarray(np.memmap(regrouped, np.uint8, "w+", shape=int(lengths.sum())))
         by_visit = Ragged.of_lengths(data, lengths)
         cursors = by_visit.offsets.copy()
-        for ticket in tickets:
-            visit_of, dice = shelf.get(ticket)
+        for position in positions:
+            visit_of, dice = spill.get(position)
             _scatter(visit_of, dice, cursors, data)
     return Visits(by_visit, visits[:n_visits, _OWNER].copy())
 

@@ -13,7 +13,7 @@ from dicewatch.printable import printable
 from dicewatch.settings import Settings
 from dicewatch.simulation.floor import Floor
 from dicewatch.simulation.sending import send_live
-from dicewatch.stream.follow import follow
+from dicewatch.stream.kafka.follow import follow
 from dicewatch.stream.topics import owned_topics
 
 ROLLS_PER_SECOND = 200

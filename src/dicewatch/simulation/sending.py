@@ -17,7 +17,7 @@ from dicewatch.settings import Settings
 from dicewatch.simulation.files import Witness
 from dicewatch.simulation.floor import Floor
 from dicewatch.simulation.throws import Throws, table_id
-from dicewatch.stream.connection import check_connection, client_options
+from dicewatch.stream.kafka.connection import check_connection, client_options
 
 _PATIENCE = 30  # seconds; an idempotent producer would retry for ever
 _SHORTEST_PAUSE = 0.01

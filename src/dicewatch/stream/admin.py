@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import ModelVersion, format_time
 from dicewatch.settings import Settings
-from dicewatch.stream.connection import connect
 from dicewatch.stream.control import Control, now_ms
-from dicewatch.stream.steering import can_pin
-from dicewatch.stream.stored import Gap, Live, Pin
-from dicewatch.stream.wire import Broker
+from dicewatch.stream.kafka.connection import connect
+from dicewatch.stream.kafka.wire import Broker
+from dicewatch.stream.router.coordinator import can_pin
+from dicewatch.stream.stored.control import Gap, Live, Pin
 
 _DEADLINE = 60
 _PIN_PATIENCE = 10

@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
-from dicewatch.stream.connection import client_options
-from dicewatch.stream.follow import follow_records
-from dicewatch.stream.producing import Outgoing, Producer
-from dicewatch.stream.stored import Gap, Live, dump, load
-from dicewatch.stream.wire import Broker
+from dicewatch.stream.kafka.connection import client_options
+from dicewatch.stream.kafka.follow import follow_records
+from dicewatch.stream.kafka.producing import Outgoing, Producer
+from dicewatch.stream.kafka.wire import Broker
+from dicewatch.stream.stored.control import Gap, Live
+from dicewatch.stream.stored.encoding import dump, load
 
 Value = TypeVar("Value")
 

@@ -1,4 +1,4 @@
-"""One instance: checks the deployment, joins the group, and runs the units that it is given."""
+"""One instance: checks the deployment, joins the group, and runs the workers that it is given."""
 
 import asyncio
 import gc
@@ -14,18 +14,18 @@ from dicewatch.detection.detector import check_change
 from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
-from dicewatch.stream.connection import client_options, connect
 from dicewatch.stream.control import Control
-from dicewatch.stream.membership import Membership
-from dicewatch.stream.reporting import Reporter
-from dicewatch.stream.router import Router
-from dicewatch.stream.shard import Shard
-from dicewatch.stream.status import Status
-from dicewatch.stream.stored import Layout, Live
+from dicewatch.stream.kafka.connection import client_options, connect
+from dicewatch.stream.kafka.membership import Membership
+from dicewatch.stream.kafka.wire import Broker
+from dicewatch.stream.monitoring.reporting import Reporter
+from dicewatch.stream.monitoring.status import Status
+from dicewatch.stream.router.router import Router
+from dicewatch.stream.shard.shard import Shard
+from dicewatch.stream.stored.control import Layout, Live
 from dicewatch.stream.topics import check_rolls_topic, check_topics, ensure_topics
-from dicewatch.stream.unit import Context
 from dicewatch.stream.warm_up import warm_up
-from dicewatch.stream.wire import Broker
+from dicewatch.stream.worker.worker import Context
 
 log = logging.getLogger(__name__)
 
@@ -107,26 +107,26 @@ class Daemon:
         return (await broker.bounds(self._settings.topic(name), 0))[1] > 0
 
     def _assign(self, partitions: set[int]) -> None:
-        units, shards = self.status.units, self._settings.shards
-        for partition in units.keys() - partitions:
-            del units[partition]
+        workers, shards = self.status.workers, self._settings.shards
+        for partition in workers.keys() - partitions:
+            del workers[partition]
             self._tasks.pop(partition).cancel()
-        for partition in () if self._stopping else partitions - units.keys():
-            unit = (
+        for partition in () if self._stopping else partitions - workers.keys():
+            worker = (
                 Shard(self._context, partition)
                 if partition < shards
                 else Router(self._context, partition - shards)
             )
-            units[partition], self._tasks[partition] = unit, asyncio.create_task(unit.run())
-        log.info("assigned", extra={"units": sorted(unit.name for unit in units.values())})
+            workers[partition], self._tasks[partition] = worker, asyncio.create_task(worker.run())
+        log.info("assigned", extra={"units": sorted(worker.name for worker in workers.values())})
 
     async def _stop(self, services: list[asyncio.Task[None]]) -> None:
         """Snapshot first and leave the group last, so that successors find the snapshots."""
         log.info("stopping")
         self._stopping = True
-        for partition, unit in self.status.units.items():
-            unit.stopping.set()
-            if not unit.restored:
+        for partition, worker in self.status.workers.items():
+            worker.stopping.set()
+            if not worker.restored:
                 self._tasks[partition].cancel()
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=_SNAPSHOT_GRACE_SECONDS)

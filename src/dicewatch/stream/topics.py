@@ -7,7 +7,7 @@ from aiokafka import errors
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
-from dicewatch.stream.wire import Broker, TopicInfo
+from dicewatch.stream.kafka.wire import Broker, TopicInfo
 
 MAX_RECORD_BYTES = 900_000  # under the brokers' default limit of 1 MiB
 _DAY_MS = 86_400_000
@@ -31,7 +31,7 @@ class Acl(NamedTuple):
 
 
 def owned_topics(settings: Settings) -> list[Topic]:
-    shards, units = settings.shards, settings.shards + settings.routers
+    shards, workers = settings.shards, settings.shards + settings.routers
 
     def kept(name: str, partitions: int, days: int, purpose: str) -> Topic:
         config = {"cleanup.policy": "delete", "retention.ms": str(days * _DAY_MS)}
@@ -63,8 +63,10 @@ def owned_topics(settings: Settings) -> list[Topic]:
         kept("rejected", 1, 14, "events that could not be read"),
         compacted("models", 1, "every numbered model"),
         trimmed("routed", shards, "rolls by gambler; the daemon deletes what it no longer needs"),
-        trimmed("snapshots", units, "detector and resend state; the daemon deletes what it no longer needs"),
-        compacted("state", units, "each shard's and router's position"),
+        trimmed(
+            "snapshots", workers, "detector and resend state; the daemon deletes what it no longer needs"
+        ),
+        compacted("state", workers, "each shard's and router's position"),
         compacted("control", 1, "the layout, the live model, pins and accepted gaps"),
         kept("floor", 1, 1, "what consoles show of tables and gamblers"),
     ]

@@ -3,15 +3,15 @@
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Ragged
+from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.fields import Dialect
 from dicewatch.events.messages import encode
-from dicewatch.events.names import Names
 from dicewatch.events.order import decoding_order
 from dicewatch.events.reader import EventReader
-from dicewatch.events.resends import ResendFilter
-from dicewatch.stream.batches import Records
-from dicewatch.stream.packing import shards_of
-from dicewatch.stream.stored import Rolls
+from dicewatch.events.screening.resends import ResendFilter
+from dicewatch.stream.kafka.batches import Records
+from dicewatch.stream.router.packing import shards_of
+from dicewatch.stream.stored.entries import Rolls
 
 
 def warm_up(rules: Rules) -> None:
@@ -30,15 +30,15 @@ def warm_up(rules: Rules) -> None:
     for memory in resends.sift(events, order)[1]:
         resends.learn(memory)
     shards_of(events.gamblers, 1)
-    Names(events.gamblers)
+    DictionaryEncoder(events.gamblers)
     detector = Detector(rules)
     for entry in Rolls.split(events.take(order), 0, 0):
         detector.feed(entry.events(), 1)
-    detector.portraits(0, 1)
+    detector.summaries(0, 1)
     detector.take_counts()
     detector = Detector.restore(detector.snapshot())
-    detector.tick(2 + rules.visit_gap_ms)
-    detector.tick(2 + rules.visit_gap_ms + rules.evidence_ms)
+    detector.advance(2 + rules.visit_gap_ms)
+    detector.advance(2 + rules.visit_gap_ms + rules.evidence_ms)
 
 
 if __name__ == "__main__":

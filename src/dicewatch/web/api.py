@@ -10,7 +10,7 @@ from dicewatch import __version__
 from dicewatch.events.messages import encode, format_time
 from dicewatch.settings import Settings
 from dicewatch.stream.control import now_ms
-from dicewatch.stream.status import Status
+from dicewatch.stream.monitoring.status import Status
 from dicewatch.web.listener import Listener
 from dicewatch.web.sheet import evidence_sheet
 from dicewatch.web.views import Json, Views

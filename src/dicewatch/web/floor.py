@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from dicewatch.events.floor import FloorReport, TableActivity
+from dicewatch.events.activity import FloorReport, TableActivity
 from dicewatch.events.messages import Alert, ModelVersion, Segment, format_time
 from dicewatch.web.visits import Visit
 
@@ -26,7 +26,7 @@ class Table:
     """Its rolls, each faded by its age at `heard`."""
 
 
-class Floor:
+class FloorState:
     """Times are Unix milliseconds."""
 
     def __init__(self) -> None:
@@ -67,8 +67,8 @@ class Floor:
         self._first_report = min(self._first_report, heard)
         for activity in report.tables[:MAX_TABLES]:
             self._add_activity(activity, heard)
-        for portrait in report.gamblers:
-            self._visit(portrait.gambler_id, format_time(portrait.visit_start)).add_portrait(portrait, heard)
+        for summary in report.gamblers:
+            self._visit(summary.gambler_id, format_time(summary.visit_start)).add_summary(summary, heard)
 
     def alerts(self) -> list[Alert]:
         """The live ones, strongest first, and then the ended ones, latest first."""

@@ -8,12 +8,12 @@ from contextlib import aclosing
 import msgspec
 from msgspec.json import decode
 
-from dicewatch.events.floor import FloorReport
+from dicewatch.events.activity import FloorReport
 from dicewatch.events.messages import Alert, ModelVersion, Segment
 from dicewatch.settings import Settings
 from dicewatch.stream.control import now_ms
-from dicewatch.stream.follow import follow
-from dicewatch.web.floor import MAX_MODELS, Floor
+from dicewatch.stream.kafka.follow import follow
+from dicewatch.web.floor import MAX_MODELS, FloorState
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _RETRY_SECONDS = 5
 class Listener:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.floor = Floor()
+        self.floor = FloorState()
         self.heard: int | None = None
         """When Kafka last answered, in Unix milliseconds."""
 
@@ -45,7 +45,7 @@ class Listener:
             except Exception:
                 log.exception("the console lost the floor and reads it again")
             await asyncio.sleep(_RETRY_SECONDS)
-            self.floor = Floor()
+            self.floor = FloorState()
 
     async def take(self, batch: list[tuple[str, bytes]]) -> None:
         """Gives the stream a turn every few milliseconds."""

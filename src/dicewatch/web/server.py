@@ -15,7 +15,7 @@ from yarl import URL
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
-from dicewatch.stream.status import Status
+from dicewatch.stream.monitoring.status import Status
 from dicewatch.web.access import COOKIE, Access
 from dicewatch.web.api import Api, failure
 from dicewatch.web.listener import Listener

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from dicewatch.events.messages import Alert, format_time
-from dicewatch.web.floor import Floor, Table
+from dicewatch.web.floor import FloorState, Table
 from dicewatch.web.visits import MAX_ROLLS, Visit
 
 Json = dict[str, Any]
@@ -24,7 +24,7 @@ class _Sighting(NamedTuple):
 
 
 class Views:
-    def __init__(self, floor: Floor, now: int, quiet_ms: float, fair_die: list[float]) -> None:
+    def __init__(self, floor: FloorState, now: int, quiet_ms: float, fair_die: list[float]) -> None:
         self._floor = floor
         self._now = now
         self._quiet_ms = quiet_ms
@@ -117,26 +117,26 @@ class Views:
         }
 
     def _whereabouts(self, alert: Alert) -> str | None:
-        """An alert is updated sparingly, so a portrait knows better where the gambler is now."""
+        """An alert is updated sparingly, so a summary knows better where the gambler is now."""
         visit = self._floor.visits.get((alert.gambler_id, alert.visit_start))
-        if visit and visit.portrait and format_time(visit.portrait.last_time) >= alert.end:
-            return visit.portrait.table_id
+        if visit and visit.summary and format_time(visit.summary.last_time) >= alert.end:
+            return visit.summary.table_id
         return _last_table(alert)
 
     def _visit(self, visit: Visit) -> Json:
-        portrait = visit.portrait
+        summary = visit.summary
         return {
             "start": visit.start,
             "heard": _time(visit.heard),
-            "latest": portrait
+            "latest": summary
             and {
-                "table_id": portrait.table_id,
-                "time": format_time(portrait.last_time),
-                "rolls": portrait.rolls,
-                "evidence": portrait.evidence,
-                "threshold": portrait.threshold,
-                "face_counts": portrait.face_counts,
-                "expected_counts": [share * portrait.rolls for share in self._fair_die],
+                "table_id": summary.table_id,
+                "time": format_time(summary.last_time),
+                "rolls": summary.rolls,
+                "evidence": summary.evidence,
+                "threshold": summary.threshold,
+                "face_counts": summary.face_counts,
+                "expected_counts": [share * summary.rolls for share in self._fair_die],
             },
             "dice": _dice(visit, MAX_ROLLS),
             "evidence_curve": visit.curve(),
@@ -152,7 +152,7 @@ class Views:
         for visit in self._floor.visits.values():
             who = visit.gambler_id
             if who not in seen or visit.heard > seen[who].heard:
-                seen[who] = _Sighting(who, visit.portrait.table_id if visit.portrait else None, visit.heard)
+                seen[who] = _Sighting(who, visit.summary.table_id if visit.summary else None, visit.heard)
         return seen.values()
 
     def _gamblers(self, sightings: list[_Sighting]) -> list[Json]:

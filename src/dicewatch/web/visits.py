@@ -1,8 +1,8 @@
-"""One visit as the console knows it, pieced together from portraits and segments."""
+"""One visit as the console knows it, pieced together from summaries and segments."""
 
 from array import array
 
-from dicewatch.events.floor import Portrait
+from dicewatch.events.activity import VisitSummary
 from dicewatch.events.messages import Segment
 
 MAX_ROLLS = 1000
@@ -15,10 +15,10 @@ class Visit:
     def __init__(self, gambler_id: str, start: str) -> None:
         self.gambler_id = gambler_id
         self.start = start
-        self.portrait: Portrait | None = None
+        self.summary: VisitSummary | None = None
         self.heard = 0
         self.faces = bytearray()
-        """The last rolls, ending where the portrait does."""
+        """The last rolls, ending where the summary does."""
         self.segments: dict[str, Segment] = {}
         self._curve_rolls = array("q")
         self._curve_evidence = array("d")
@@ -26,19 +26,19 @@ class Visit:
 
     @property
     def rolls(self) -> int:
-        return self.portrait.rolls if self.portrait else 0
+        return self.summary.rolls if self.summary else 0
 
-    def add_portrait(self, portrait: Portrait, heard: int) -> None:
-        new_rolls = portrait.rolls - self.rolls
+    def add_summary(self, summary: VisitSummary, heard: int) -> None:
+        new_rolls = summary.rolls - self.rolls
         if new_rolls <= 0:
             return
-        fresh = portrait.recent_faces[-new_rolls:]
+        fresh = summary.recent_faces[-new_rolls:]
         if self.faces:
             self.faces += bytes([UNKNOWN_FACE]) * min(new_rolls - len(fresh), MAX_ROLLS)
         self.faces += fresh
         self.faces = self.faces[-MAX_ROLLS:].lstrip(bytes([UNKNOWN_FACE]))
-        self.portrait, self.heard = portrait, heard
-        self._add_point(portrait.rolls, portrait.evidence)
+        self.summary, self.heard = summary, heard
+        self._add_point(summary.rolls, summary.evidence)
 
     def add_segment(self, segment: Segment) -> None:
         known = self.segments.get(segment.id)

@@ -1,0 +1,1 @@
+"""Evidence that dice are not fair, and the alerts that it raises."""

@@ -1,0 +1,1 @@
+"""The transition matrix, estimated again from the rolls."""

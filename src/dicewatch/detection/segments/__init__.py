@@ -1,0 +1,1 @@
+"""Online Viterbi over a visit, and the segments that its path gives."""

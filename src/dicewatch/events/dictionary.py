@@ -1,0 +1,118 @@
+"""Ids to dense numbers, a column at a time."""
+
+import secrets
+
+import numpy as np
+
+from dicewatch.compiling import borrowing, compiled
+from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, copy_bytes, hash_bytes, word_at
+
+UNKNOWN = -1
+_CODE_BITS = np.uint64(32)
+_CODE_MASK = np.uint64(2**32 - 1)
+
+
+class DictionaryEncoder:
+    """Numbers ids from 0 in the order first seen. To forget some, build anew from those to keep.
+
+    A dict would cost a Python object per roll and some 130 bytes per id.
+    """
+
+    def __init__(self, names: Ragged | None = None) -> None:
+        self._data = np.empty(1024, np.uint8)
+        self._offsets = np.zeros(129, np.int64)
+        self._buckets = np.zeros(256, np.uint64)
+        self._count = 0
+        self._seed = np.uint64(secrets.randbits(64))  # so that no feed can pick ids that collide
+        if names is not None:
+            self.codes(names)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def text(self, code: int) -> str:
+        return self._data[self._offsets[code] : self._offsets[code + 1]].tobytes().decode()
+
+    def column(self) -> Ragged:
+        """Every id, by code. A view."""
+        return Ragged(self._data[: self._offsets[self._count]], self._offsets[: self._count + 1])
+
+    def codes(self, ids: Ragged, limit: int = 2**31) -> Integers:
+        """Each row's code. A new id gets the next one, or UNKNOWN once there are `limit` ids."""
+        codes = np.empty(len(ids), np.int64)
+        done = 0
+        while True:
+            done, self._count = _look_up(
+                ids.data, ids.offsets, codes, done,
+                self._data, self._offsets, self._buckets, self._count, limit, self._seed,
+            )  # fmt: skip
+            if done == len(ids):
+                return codes
+            self._grow(len(ids[done]))
+
+    def _grow(self, next_length: int) -> None:
+        if self._count + 1 < len(self._offsets):
+            self._data = np.concatenate((self._data, np.empty(len(self._data) + next_length, np.uint8)))
+        else:
+            self._offsets = np.concatenate((self._offsets, np.empty(self._count, np.int64)))
+            self._buckets = _doubled(self._buckets)
+
+
+# A bucket is 0, or the high half of the id's hash above its code plus one. At most half are in use.
+@borrowing
+def _look_up(
+    ids: Bytes,
+    id_offsets: Integers,
+    codes: Integers,
+    first_row: int,
+    data: Bytes,
+    offsets: Integers,
+    buckets: Hashes,
+    count: int,
+    limit: int,
+    seed: np.uint64,
+) -> tuple[int, int]:
+    """Returns the row at which room ran out, if it did, and the new count."""
+    mask = np.uint64(len(buckets) - 1)
+    for row in range(first_row, len(codes)):
+        start = id_offsets[row]
+        length = id_offsets[row + 1] - start
+        tag = hash_bytes(ids, start, start + length, seed) >> _CODE_BITS
+        bucket = tag & mask
+        code = UNKNOWN
+        while buckets[bucket] and code == UNKNOWN:
+            if buckets[bucket] >> _CODE_BITS == tag:
+                candidate = int(np.int64(buckets[bucket] & _CODE_MASK)) - 1
+                stored = offsets[candidate]
+                if offsets[candidate + 1] - stored == length:
+                    same = 0
+                    while same + 8 <= length and word_at(data, stored + same) == word_at(ids, start + same):
+                        same += 8
+                    while same < length and data[np.uint64(stored + same)] == ids[np.uint64(start + same)]:
+                        same += 1
+                    if same == length:
+                        code = candidate
+            bucket = (bucket + np.uint64(1)) & mask
+        if code == UNKNOWN and count < limit:
+            if count + 1 == len(offsets) or offsets[count] + length > len(data):
+                return row, count
+            copy_bytes(ids, start, data, offsets[count], length)
+            offsets[count + 1] = offsets[count] + length
+            code = count
+            count += 1
+            buckets[bucket] = (tag << _CODE_BITS) | np.uint64(count)
+        codes[row] = code
+    return len(codes), count
+
+
+@compiled
+def _doubled(buckets: Hashes) -> Hashes:
+    larger = np.zeros(2 * len(buckets), np.uint64)
+    mask = np.uint64(len(larger) - 1)
+    for entry in buckets:
+        if entry:
+            bucket = (entry >> _CODE_BITS) & mask
+            while larger[bucket]:
+                bucket = (bucket + np.uint64(1)) & mask
+            larger[bucket] = entry
+    return larger

@@ -1,0 +1,1 @@
+"""A scan's result, for a person."""

@@ -1,0 +1,1 @@
+"""The Kafka client: connections, fetching, producing and group membership."""

@@ -1,0 +1,93 @@
+"""How to reach the cluster, and why it cannot be reached."""
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import errors
+
+from dicewatch.errors import DicewatchError
+from dicewatch.settings import Settings
+from dicewatch.stream.kafka.wire import Broker, KafkaError, connection_errors, describe
+
+_LOGIN_ERRORS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """Keyword arguments that every aiokafka client takes."""
+    password = settings.sasl_password
+    return {
+        "bootstrap_servers": settings.bootstrap_servers,
+        "client_id": settings.app_id,
+        "request_timeout_ms": 10_000,
+        "retry_backoff_ms": 50,
+        "security_protocol": settings.security_protocol,
+        "ssl_context": _ssl_context(settings) if settings.security_protocol.endswith("SSL") else None,
+        "sasl_mechanism": settings.sasl_mechanism,
+        "sasl_plain_username": settings.sasl_username,
+        "sasl_plain_password": password.get_secret_value() if password else None,
+    }
+
+
+def _ssl_context(settings: Settings) -> ssl.SSLContext:
+    names = "DICEWATCH_SSL_CAFILE"
+    try:
+        context = ssl.create_default_context(cafile=settings.ssl_cafile)
+        if settings.ssl_certfile:
+            names = "DICEWATCH_SSL_CERTFILE, DICEWATCH_SSL_KEYFILE or DICEWATCH_SSL_KEY_PASSWORD"
+            # Never None, or OpenSSL would wait for somebody to type it.
+            password = settings.ssl_key_password.get_secret_value() if settings.ssl_key_password else ""
+            context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile, password)
+    except OSError as error:
+        raise DicewatchError(f"{names}: cannot be loaded: {error.strerror}") from None
+    return context
+
+
+async def check_connection(settings: Settings) -> None:
+    """Raises DicewatchError unless a bootstrap server answers."""
+    failures = await connection_errors(client_options(settings) | {"request_timeout_ms": 5000})
+    if failures:
+        raise DicewatchError(
+            "; ".join(_explain(server, error, settings) for server, error in failures.items())
+        )
+
+
+def _explain(server: str, error: BaseException, settings: Settings) -> str:
+    if isinstance(error, _LOGIN_ERRORS):
+        cause = (
+            "the broker lacks that mechanism"
+            if isinstance(error, _LOGIN_ERRORS[1])
+            else "authentication failed"
+        )
+        return f"login to Kafka at {server} failed for {settings.sasl_username!r} by {settings.sasl_mechanism}: {cause}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the certificate of Kafka at {server} is not trusted: {error.verify_message}"
+    if isinstance(error, TimeoutError):
+        cause = "no answer in time"
+    elif isinstance(error, ConnectionRefusedError) or "Connect call failed" in str(error):
+        cause = "connection refused"
+    elif isinstance(error, KafkaError | ConnectionError | ssl.SSLError):
+        cause = (
+            f"{describe(error.__cause__ or error)}; check that it speaks {settings.security_protocol}"
+            " (DICEWATCH_SECURITY_PROTOCOL), and whether it wants a client certificate or a login"
+        )
+    else:
+        cause = describe(error)
+    return f"cannot connect to Kafka at {server} (DICEWATCH_BOOTSTRAP_SERVERS): {cause}"
+
+
+@asynccontextmanager
+async def connect(settings: Settings) -> AsyncIterator[Broker]:
+    """For start-up and commands, where a fault ends the program with one line."""
+    await check_connection(settings)
+    try:
+        async with Broker(client_options(settings)) as broker:
+            yield broker
+    except (errors.KafkaError, TimeoutError) as error:
+        raise DicewatchError(f"Kafka at {settings.bootstrap_servers}: {explain(error)}") from None
+
+
+def explain(error: BaseException) -> str:
+    hint = " (`dicewatch topics` lists the rights needed)" if "Authorization" in type(error).__name__ else ""
+    return describe(error) + hint

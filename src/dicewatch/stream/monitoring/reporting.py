@@ -1,0 +1,114 @@
+"""What an instance tells onlookers: gauges, offsets for lag tools, and the floor for consoles."""
+
+import asyncio
+import logging
+
+from prometheus_client import Gauge
+
+from dicewatch.events.activity import FloorReport
+from dicewatch.events.messages import Matrix, encode
+from dicewatch.stream.control import now_ms
+from dicewatch.stream.kafka.connection import explain
+from dicewatch.stream.kafka.producing import Outgoing, Producer
+from dicewatch.stream.kafka.wire import Broker
+from dicewatch.stream.monitoring.status import Status
+from dicewatch.stream.router.router import Router
+from dicewatch.stream.shard.shard import Shard
+from dicewatch.stream.stored.control import Live
+from dicewatch.stream.worker.worker import Context
+
+log = logging.getLogger(__name__)
+
+_SUMMARIES_PER_SHARD = 100
+_ENTRIES_PER_REPORT = 200  # keeps a report in one record, with the longest ids too
+
+
+class Reporter:
+    """Nothing here may hold the stream up: what cannot be sent is dropped."""
+
+    def __init__(self, context: Context, status: Status) -> None:
+        self._context, self._workers, self._metrics = context, status.workers, context.metrics
+        self._reports: asyncio.Queue[list[FloorReport]] = asyncio.Queue(1)
+        self._shown: Live | None = None
+        metrics = self._metrics
+        metrics.active_gamblers.set_function(
+            lambda: sum(s.detector.active for s in self._shards() if s.detector)
+        )
+        metrics.tracked_gamblers.set_function(
+            lambda: sum(s.detector.tracked for s in self._shards() if s.detector)
+        )
+        metrics.tracked_tables.set_function(
+            lambda: sum(len(router.tables.names) for router in self._routers())
+        )
+        metrics.gaps.set_function(lambda: sum(worker.gap is not None for worker in self._workers.values()))
+        for stage, workers in (("router", self._routers), ("shard", self._shards)):
+            metrics.units.labels(stage).set_function(lambda workers=workers: len(workers()))  # type: ignore[misc]
+            metrics.backlog.labels(stage).set_function(
+                lambda workers=workers: sum(worker.backlog() for worker in workers())  # type: ignore[misc]
+            )
+
+    def _shards(self) -> list[Shard]:
+        return [worker for worker in self._workers.values() if isinstance(worker, Shard)]
+
+    def _routers(self) -> list[Router]:
+        return [worker for worker in self._workers.values() if isinstance(worker, Router)]
+
+    async def run(self) -> None:
+        await asyncio.gather(self._observe(), self._send(), self._show_models())
+
+    async def _observe(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            tables = [table for router in self._routers() for table in router.tables.activity()]
+            gamblers = [one for shard in self._shards() for one in shard.new_summaries(_SUMMARIES_PER_SHARD)]
+            parts = [
+                slice(i, i + _ENTRIES_PER_REPORT)
+                for i in range(0, max(len(tables), len(gamblers)), _ENTRIES_PER_REPORT)
+            ]
+            if not self._reports.full():
+                self._reports.put_nowait(
+                    [FloorReport(now_ms(), tables[part], gamblers[part]) for part in parts]
+                )
+
+    async def _send(self) -> None:
+        published: dict[str, dict[int, int]] = {}
+        topic = self._context.settings.topic("floor")
+        while True:
+            try:
+                async with (
+                    Broker(self._context.options) as broker,
+                    Producer(self._context.options) as producer,
+                ):
+                    while True:
+                        reports = await self._reports.get()
+                        await producer.send([Outgoing(topic, 0, None, encode(report)) for report in reports])
+                        for worker in list(self._workers.values()):
+                            if (offsets := worker.committed_offsets) and offsets != published.get(
+                                worker.name
+                            ):
+                                await broker.publish_offsets(worker.offsets_group, worker.source(), offsets)
+                                published[worker.name] = offsets
+            except Exception as error:
+                log.warning("cannot report", extra={"cause": explain(error)})
+                await asyncio.sleep(5)
+
+    async def _show_models(self) -> None:
+        while True:
+            live, metrics = await self._context.control.live(), self._metrics
+            if live is not self._shown:
+                self._shown, states = live, live.model.states
+                metrics.model_version.set(live.model.version)
+                metrics.model_pinned.set(live.model.status == "pinned")
+                metrics.refit_gate.set(live.refit.gate)
+                metrics.refit_gate_open.set(live.refit.gate_open)
+                _show_matrix(metrics.transition, states, live.model.transition)
+                _show_matrix(metrics.configured_transition, states, live.rules.model.transition)
+                _show_matrix(metrics.transition_counts, states, live.refit.counts)
+            await self._context.control.next_news()
+
+
+def _show_matrix(gauge: Gauge, states: list[str], matrix: Matrix) -> None:
+    gauge.clear()
+    for source, row in zip(states, matrix, strict=True):
+        for target, value in zip(states, row, strict=True):
+            gauge.labels(source, target).set(value)

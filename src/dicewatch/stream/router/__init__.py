@@ -1,0 +1,1 @@
+"""The first stage: rolls by table in, rolls by gambler out."""

@@ -1,0 +1,223 @@
+"""A shard: feeds its log to a detector, and commits what comes out together with its position.
+
+Snapshots are rare. Recovery loads the last one and replays the log in silence up to the committed position.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from dicewatch.detection.detector import DETECTOR_VERSION, Detector
+from dicewatch.errors import DicewatchError
+from dicewatch.events.activity import VisitSummary
+from dicewatch.events.messages import Rejected, Segment
+from dicewatch.stream.control import now_ms
+from dicewatch.stream.kafka.batches import Record
+from dicewatch.stream.kafka.cursor import Cursor
+from dicewatch.stream.kafka.producing import Outgoing
+from dicewatch.stream.router.coordinator import model_of
+from dicewatch.stream.shard.playback import Effect, Output, Playback
+from dicewatch.stream.stored.checkpoints import ShardCheckpoint
+from dicewatch.stream.stored.control import Report
+from dicewatch.stream.worker.worker import POLL_SECONDS, Context, Worker
+
+_POSITION_SECONDS = 1  # with nothing to say, commit the position no more often
+_MOST_OUTPUTS = 5000  # a transaction has to stay short
+# Replay work is counted in rolls. A snapshot is due when replay would take several times as long as it does.
+_WORK_PER_ENTRY = 300
+_SNAPSHOT_WORK = 2_000_000
+_SNAPSHOT_WORK_PER_GAMBLER = 40
+
+_THREADED_BYTES = 2**16
+
+_LOST_WITH_STATE = "its gamblers' evidence; their open segments and alerts will never end"
+
+
+class Shard(Worker):
+    stage = "shard"
+    _checkpoint: ShardCheckpoint
+    _replay_work: int
+
+    def __init__(self, context: Context, number: int) -> None:
+        super().__init__(context, number, number)
+        self._playback: Playback | None = None
+        self._cursor = Cursor(self.source(), number, 0)
+        self._counted_to = self._portrayed = 0
+        self._in_other_thread = False
+
+    @property
+    def detector(self) -> Detector | None:
+        return self._playback.detector if self._playback else None
+
+    def source(self) -> str:
+        return self.settings.topic("routed")
+
+    def backlog(self) -> int:
+        return max(0, self._cursor.end - self._cursor.offset)
+
+    def new_summaries(self, most: int) -> list[VisitSummary]:
+        """Of gamblers heard since the last call."""
+        if not (self._playback and self.restored) or self._in_other_thread:
+            return []
+        since, self._portrayed = self._portrayed + 1, self._playback.last_heard
+        return self._playback.detector.summaries(since, most)
+
+    async def work(self) -> None:
+        self._in_other_thread, self._playback = False, None  # free it before the next is built
+        self._playback = playback = await self._restore()
+        self._outputs: list[tuple[Output, int | None]] = []
+        self._unsaved_since: float | None = None
+        cursor = self._cursor
+        while not self.stopping.is_set():
+            if not self.restored and self._replayed():
+                await self.note_restored()
+            await self.broker.poll([cursor], POLL_SECONDS)
+            while cursor.fetched:
+                for record in cursor.take(2**20):
+                    await self._queue(record.offset, await self._apply(playback, record))
+                if cursor.fetched:
+                    await asyncio.sleep(0)
+            if self._outputs or (
+                self._unsaved_since and time.monotonic() - self._unsaved_since > _POSITION_SECONDS
+            ):
+                await self._commit(cursor.offset)
+            due = _SNAPSHOT_WORK + _SNAPSHOT_WORK_PER_GAMBLER * playback.detector.tracked
+            if self.restored and self._replay_work > due:
+                await self._snapshot(playback)
+            self.note_progress([cursor], new_ground=not cursor.behind)
+        if self._replayed() and cursor.offset > self._checkpoint.snapshot_position:
+            await self._snapshot(playback)
+
+    def _replayed(self) -> bool:
+        return (self._cursor.offset, 0) >= (self._checkpoint.position, self._checkpoint.outputs_ahead)
+
+    async def _apply(self, playback: Playback, record: Record) -> Effect:
+        self._in_other_thread = len(record.value) >= _THREADED_BYTES
+        effect = await self.compute(partial(playback.apply, record, self._cursor), self._in_other_thread)
+        self._in_other_thread = False
+        return effect
+
+    async def _queue(self, offset: int, effect: Effect) -> None:
+        """Leaves out what an earlier owner committed."""
+        outcome, checkpoint = effect.outcome, self._checkpoint
+        self._replay_work += _WORK_PER_ENTRY + outcome.rolls
+        if offset < checkpoint.position:
+            return
+        if outcome.rolls:
+            self._unsaved_since = self._unsaved_since or time.monotonic()
+        if offset >= self._counted_to:
+            self._counted_to = offset + 1
+            self.metrics.rolls.inc(outcome.rolls)
+            self.metrics.late_rolls.inc(outcome.late)
+            self.metrics.forced_decisions.inc(outcome.forced)
+        done = checkpoint.outputs_ahead if offset == checkpoint.position else 0
+        for index in range(done, len(effect.outputs)):
+            if len(self._outputs) == _MOST_OUTPUTS:
+                await self._commit(offset, outputs_ahead=index)
+            self._outputs.append((effect.outputs[index], effect.sent))
+
+    async def _commit(self, position: int, outputs_ahead: int = 0) -> None:
+        outputs, self._outputs, self._unsaved_since = self._outputs, [], None
+        self._checkpoint = replace(self._checkpoint, position=position, outputs_ahead=outputs_ahead)
+        await self.commit([self._record(output) for output, _ in outputs], self._checkpoint)
+        self.committed_offsets = {self.number: position}
+        self.note_progress([self._cursor], new_ground=True)
+        now = now_ms()
+        for output, sent in outputs:
+            if isinstance(output, Rejected):
+                self.metrics.rejected.labels(output.code).inc()
+            elif not isinstance(output, Report):
+                if output.status in ("open", "raised"):
+                    (self.metrics.segments if isinstance(output, Segment) else self.metrics.alerts).inc()
+                if sent is not None:
+                    self.metrics.latency.observe(max(0, now - sent) / 1000)
+
+    def _record(self, output: Output) -> Outgoing:
+        if isinstance(output, Report):
+            return self.context.control.record(f"counts/{self.number}", output)
+        if isinstance(output, Rejected):
+            return Outgoing.of_message(self.settings, "rejected", 0, None, output)
+        topic = "segments" if isinstance(output, Segment) else "alerts"
+        return Outgoing.of_message(self.settings, topic, self.number, output.gambler_id.encode(), output)
+
+    async def _snapshot(self, playback: Playback) -> None:
+        """Only with every output committed."""
+        position = self._cursor.offset
+        extent = await self.write_snapshot((b"", chunk) for chunk in playback.detector.snapshot())
+        self._checkpoint = ShardCheckpoint(
+            self.topic_id("routed"), position, DETECTOR_VERSION, extent, position, list(playback.watermarks)
+        )
+        await self.commit([], self._checkpoint)
+        self.committed_offsets, self._replay_work = {self.number: position}, 0
+        for topic, before in (("snapshots", extent.start), ("routed", position)):
+            if before:
+                await self.trim(topic, before)
+
+    async def _restore(self) -> Playback:
+        first, end = await self.broker.bounds(self.source(), self.number)
+        stored = await self.read_checkpoint(ShardCheckpoint)
+        if stored is None:
+            position = 0
+            if not await self.require_first_start(_LOST_WITH_STATE):
+                position = await self.broker.published_offset(self.offsets_group, self.source(), self.number)
+            return await self._begin(None, min(max(position, first), end))
+
+        detector = await self._load(stored)
+        where, needed = (
+            f"{self.source()}[{self.number}]",
+            stored.snapshot_position if detector else stored.position,
+        )
+        effect = (
+            ". Its gamblers go back to their last snapshot, and segments and alerts open since may never end"
+        )
+        lost = f"{where} has lost the rolls from offset {needed} on, which {self.name} needs"
+        if stored.routed_topic_id != self.topic_id("routed"):
+            self.require_accepted("made again", f"{lost}: the topic was made again{effect}")
+            return await self._begin(detector, first)
+        if (cut := self.cut_at(where, stored.position, end, effect)) is not None:
+            return await self._begin(detector, max(cut, first))
+        if needed < first:
+            self.require_accepted("deleted", f"{lost}: it now starts at {first}{effect}")
+        if needed < first or detector is None:
+            # An entry whose outputs are partly committed is not said again.
+            return await self._begin(detector, max(stored.position + bool(stored.outputs_ahead), first))
+        if stored.detector_version != DETECTOR_VERSION and (needed < stored.position or stored.outputs_ahead):
+            self.require_accepted(
+                f"version {DETECTOR_VERSION}",
+                f"{self.name} was not stopped cleanly under detector version {stored.detector_version}, and version"
+                f" {DETECTOR_VERSION} may read {where} from offset {needed} on otherwise. Run the earlier release"
+                " once and stop it with SIGTERM, or accept that messages may be lost or repeated",
+            )
+        self._checkpoint = replace(stored, detector_version=DETECTOR_VERSION)
+        self._cursor, self._replay_work = Cursor(self.source(), self.number, needed), 0
+        return Playback(detector, list(stored.snapshot_watermarks))
+
+    async def _load(self, stored: ShardCheckpoint) -> Detector | None:
+        chunks = await self.read_snapshot(stored.snapshot, _LOST_WITH_STATE)
+        try:
+            return await asyncio.to_thread(Detector.restore, _consumed(chunks)) if chunks else None
+        except DicewatchError as error:
+            lost = f"the snapshot of {self.name} cannot be read ({error}); lost with it would be {_LOST_WITH_STATE}"
+            self.require_accepted("damaged", lost)
+            return None
+
+    async def _begin(self, detector: Detector | None, position: int) -> Playback:
+        """From this place in the log, with nothing to replay."""
+        if detector is None:
+            live = await self.context.control.live()
+            detector = Detector(live.rules)
+            detector.use_model(model_of(live.model), live.model.version)
+        playback = Playback(detector, [0] * self.settings.routers)
+        self._cursor, self._counted_to = Cursor(self.source(), self.number, position), 0
+        await self._snapshot(playback)
+        return playback
+
+
+def _consumed(chunks: list[tuple[bytes, bytes]]) -> Iterator[bytes]:
+    """Let go of each chunk once it is read."""
+    chunks.reverse()
+    while chunks:
+        yield chunks.pop()[1]
