@@ -13,7 +13,8 @@ from dicewatch.offline.report.charts import chart, strip, text
 from dicewatch.offline.report.suspects import MOST_ALERTS, Suspect, trace_suspects
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.scan import Digest, totals
-from dicewatch.offline.wording import caveat, clock, suspicion
+from dicewatch.offline.wording import clock, suspicion
+from dicewatch.wording import caveat
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -46,7 +47,7 @@ def render_report(file: RollFile, rules: Rules, digest: Digest) -> str:
         name=escape(PurePath(file.name).name),
         style=files(__package__).joinpath("report.css").read_text(encoding="utf-8"),
         totals=totals(file, digest),
-        caveat=caveat(rules),
+        caveat=caveat(rules.false_alarm_rolls),
         body="\n".join(body),
         version=__version__,
         lag=rules.lag,

@@ -7,8 +7,9 @@ from dicewatch.detection.rules import Rules
 from dicewatch.events.messages import Alert, Segment
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.scan import Digest, totals
-from dicewatch.offline.wording import caveat, clock, suspicion
+from dicewatch.offline.wording import clock, suspicion
 from dicewatch.printable import printable
+from dicewatch.wording import caveat
 
 _MOST_TABLES = 3
 _TIME_COLUMNS = ("raised (UTC)", "start (UTC)")
@@ -27,7 +28,7 @@ def describe(file: RollFile, rules: Rules, digest: Digest) -> Iterator[str]:
         yield from _table([_segment_row(segment) for segment in segments], file.timed)
     yield totals(file, digest)
     if digest.alerts or digest.segments:
-        yield caveat(rules)
+        yield caveat(rules.false_alarm_rolls)
 
 
 def _alert_row(alert: Alert) -> dict[str, str]:

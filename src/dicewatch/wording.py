@@ -1,0 +1,94 @@
+"""The words for an alert, wherever a person reads one: terminal, report, sheet, console or pager.
+
+Ids come back as their owners typed them. Whoever shows them escapes them.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
+
+from msgspec import Struct
+
+from dicewatch.events.messages import Alert, Span
+
+_BIASES = {
+    "weighted": "weighted towards {}",
+    "flats": "flats that favour {}",
+    "missing": "missing {}",
+    "scarce": "too few of {}",
+    "uneven": "uneven, favouring {}",
+}
+_STATE_NOTES = {
+    "live": "live",
+    "ended": "ended, which does not clear the {subject}",
+}
+
+
+class AlertWords(Struct, frozen=True):
+    subject: str
+    """`gambler` or `table`."""
+    name: str
+    """The gambler's id, or the table's."""
+    title: str
+    """Such as "Gambler G-17"."""
+    state: str
+    """`live`, `ended` or `withdrawn`."""
+    state_note: str
+    """The state, and what it means for the subject."""
+    suspicion: str
+    """Such as "missing 1, 2 and 3"."""
+    evidence: str
+    throwers: list[str]
+    """Of a table's alert, such as "G-17 (48 rolls)"."""
+
+
+def alert_words(alert: Alert) -> AlertWords:
+    subject, name = "gambler", alert.gambler_id
+    state = "ended" if alert.status == "ended" else "live"
+    return AlertWords(
+        subject=subject,
+        name=name,
+        title=f"{subject.capitalize()} {name}",
+        state=state,
+        state_note=_STATE_NOTES[state].format(subject=subject),
+        suspicion=_suspicion(alert),
+        evidence=f"{alert.evidence:.1f} at its peak, against a threshold of {alert.threshold:.1f}",
+        throwers=[],
+    )
+
+
+def video(alert: Alert, zone: tzinfo | None = None) -> list[str]:
+    """A line for each span. Without a zone, the times stay as the message has them."""
+    return [_span(span, zone) for span in alert.spans]
+
+
+def caveat(false_alarm_rolls: float) -> str:
+    return (
+        f"Fair dice raise at most one alert in {false_alarm_rolls:,.0f} rolls, on average. "
+        "A segment alone is only a suspicion: fair dice yield some."
+    )
+
+
+def local_time(time: str, zone: tzinfo) -> str:
+    """A message's time, to the second, such as "2026-03-01 21:04:05 PST"."""
+    moment = datetime.fromisoformat(time).astimezone(zone)
+    return f"{moment:%Y-%m-%d %H:%M:%S %Z}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(items: Iterable[object]) -> str:
+    *others, last = [*map(str, items)] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _suspicion(alert: Alert) -> str:
+    kind, faces = alert.suspected.kind, listed(alert.suspected.faces)
+    # A later version may add kinds.
+    return _BIASES[kind].format(faces) if kind in _BIASES else f"{kind} {faces}".rstrip()
+
+
+def _span(span: Span, zone: tzinfo | None) -> str:
+    start, end = (local_time(time, zone) if zone else time for time in (span.start, span.end))
+    return f"{span.table_id}: {start} to {end}"
