@@ -2,7 +2,9 @@
 
 import math
 import tomllib
+from collections import Counter
 from fractions import Fraction
+from itertools import product
 from typing import Annotated
 
 import msgspec
@@ -16,25 +18,43 @@ MAX_FACES = 255
 _SUM_TOLERANCE = 1e-3  # people type 0.1667 for a sixth
 
 
-class Model(Struct, frozen=True):
+class Model(Struct, frozen=True, omit_defaults=True):
     """The first state is the fair die; every other is a loaded one."""
 
     states: list[str]
     start: list[float]
     transition: Matrix
     emission: Matrix
+    first_face: int = 1
+    """The number on the face of the first emission column."""
 
     @property
     def n_faces(self) -> int:
         return len(self.emission[0])
 
 
-DEFAULT_MODEL = Model(
-    states=["fair", "loaded"],
-    start=[0.95, 0.05],
-    transition=[[0.95, 0.05], [0.05, 0.95]],
-    emission=[[1 / 6] * 6, [0.1, 0.1, 0.1, 0.1, 0.1, 0.5]],
-)
+def _built_in(sides: int, dice: int = 1) -> Model:
+    """Of the total of a throw. A loaded die shows its highest face five times as often as each other."""
+    return Model(
+        states=["fair", "loaded"],
+        start=[0.95, 0.05],
+        transition=[[0.95, 0.05], [0.05, 0.95]],
+        emission=[_chances_of_totals([1] * sides, dice), _chances_of_totals([1] * (sides - 1) + [5], dice)],
+        first_face=dice,
+    )
+
+
+def _chances_of_totals(weights: list[int], dice: int) -> list[float]:
+    ways = Counter[int]()
+    for throw in product(range(len(weights)), repeat=dice):
+        ways[sum(throw)] += math.prod(weights[face] for face in throw)
+    return [ways[total] / ways.total() for total in sorted(ways)]
+
+
+BUILT_IN_MODELS = {f"d{sides}": _built_in(sides) for sides in (4, 6, 8, 10, 12, 20)} | {
+    f"{dice}d6-total": _built_in(6, dice) for dice in (2, 3)
+}
+DEFAULT_MODEL = BUILT_IN_MODELS["d6"]
 
 
 class _ModelFile(Struct):
@@ -42,6 +62,7 @@ class _ModelFile(Struct):
     start: list[float | str]
     transition: list[list[float | str]]
     emission: list[Annotated[list[float | str], Meta(min_length=2, max_length=MAX_FACES)]]
+    first_face: Annotated[int, Meta(ge=0, le=MAX_FACES)] = 1
 
 
 def parse_model(text: str) -> Model:
@@ -63,6 +84,7 @@ def parse_model(text: str) -> Model:
         _distribution("start", file.start, n_states),
         [_distribution(f"transition[{i}]", row, n_states) for i, row in enumerate(file.transition)],
         [_distribution(f"emission[{i}]", row, n_faces) for i, row in enumerate(file.emission)],
+        file.first_face,
     )
     if 0 in model.emission[0]:
         raise DicewatchError(
@@ -73,7 +95,7 @@ def parse_model(text: str) -> Model:
 
 def format_model(model: Model) -> str:
     """TOML that `parse_model` reads back."""
-    fields = msgspec.structs.asdict(model)
+    fields = msgspec.to_builtins(model)
     # A JSON array of numbers or strings is a TOML array too.
     arrays = {
         name: msgspec.json.format(msgspec.json.encode(value), indent=0) for name, value in fields.items()
