@@ -28,6 +28,7 @@ class Dialect:
     """Our field names to the feed's, where they differ."""
     unrated_ids: frozenset[str] = frozenset()
     timezone: tzinfo = UTC
+    first_face: int = 1
 
     def name(self, ours: str) -> str:
         return self.names.get(ours, ours)

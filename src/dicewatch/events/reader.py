@@ -1,6 +1,7 @@
 """JSON messages to events, and a fault for each message or element that cannot be read."""
 
 import codecs
+import dataclasses
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -70,6 +71,12 @@ class Reading:
     elements: Integers
     """...and its place there."""
     faults: list[Fault]
+    strays: Events = dataclasses.field(default_factory=lambda: Events.of_rows([]))
+    """Events refused only for a number that is no face. Their `faces` are the numbers as written."""
+    stray_places: Integers = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
+    """How many good events come before each."""
+    skipped: int = 0
+    """Events that are not rolls. They are no fault."""
 
 
 def array_elements(payload: bytes) -> list[bytes] | None:

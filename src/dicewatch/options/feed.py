@@ -28,5 +28,5 @@ class FeedOptions:
     unrated_ids: Annotated[TextList, "placeholder gambler ids, separated by commas or as a JSON array"] = []
     timezone: Annotated[ZoneInfo, "for times that carry no offset"] = ZoneInfo("UTC")
 
-    def dialect(self, n_faces: int) -> Dialect:
-        return Dialect(n_faces, self.fields, frozenset(self.unrated_ids), self.timezone)
+    def dialect(self, n_faces: int, first_face: int = 1) -> Dialect:
+        return Dialect(n_faces, self.fields, frozenset(self.unrated_ids), self.timezone, first_face)

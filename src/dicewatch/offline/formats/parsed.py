@@ -1,10 +1,12 @@
 """What every format's reader gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dicewatch.events.columns import Events
+import numpy as np
+
+from dicewatch.events.columns import Events, Integers
 from dicewatch.events.fields import Dialect
 from dicewatch.offline.formats.times import TimeReader
 
@@ -23,6 +25,12 @@ class ParsedRows:
     events: Events
     """In the file's order, void ones included. A row that gave no time has NO_TIME."""
     bad_rows: list[BadRow]
+    strays: Events = field(default_factory=lambda: Events.of_rows([]))
+    """Rows refused only for a number that is no face. Their `faces` are the numbers as written."""
+    stray_places: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    """How many good events come before each."""
+    skipped: int = 0
+    """Rows that are not rolls. They are no fault."""
 
 
 Job = Callable[[], ParsedRows]

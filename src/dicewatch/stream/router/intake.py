@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ MAX_COPIED_BYTES = 65_536
 MOST_REJECTIONS = 5000  # at a time, and one message's more: a transaction has to stay short
 _SLICE_BYTES = 2**19  # its objects stay in the processor's cache
 _SLICE_RECORDS = 20_000  # of tiny ones, which would otherwise be parsed again for each 5,000 rejections
+
+
+class Parsed(NamedTuple):
+    events: int
+    """How many are new, rejected ones included."""
+    rejected: list[Rejected]
+    timestamp: int
 
 
 def rejection(
@@ -63,11 +71,11 @@ class Intake:
         """Every event before this offset is released."""
         return self.window.first_offset(self.cursor.offset)
 
-    def read_some(self, reader: EventReader, tables: Tables, now: int) -> tuple[int, list[Rejected], int]:
-        """Parse a slice of what is fetched. Returns the count of new events, the rejections, and a timestamp."""
+    def read_some(self, reader: EventReader, tables: Tables, now: int) -> Parsed:
+        """Parse a slice of what is fetched."""
         records, reading = self._next_slice(reader)
         if not records:
-            return 0, [], now
+            return Parsed(0, [], now)
         offsets, events, faults = records.offsets, reading.events, reading.faults
         event_offsets = offsets[reading.messages]
         keys = event_keys(event_offsets, reading.elements)
@@ -95,7 +103,7 @@ class Intake:
         if not wanted.all():
             events, keys = events.take(np.flatnonzero(wanted)), keys[wanted]
         self.window.add(events, keys, np.sort(skipped))
-        return count, list(self._rejections(records, faults)), int(records.timestamps[0])
+        return Parsed(count, list(self._rejections(records, faults)), int(records.timestamps[0]))
 
     def _next_slice(self, reader: EventReader) -> tuple[Records, Reading]:
         """One producer's batch can unpack to any size and any number of faults, so a slice may end inside it."""
