@@ -23,7 +23,7 @@ from tests.support.waves import Waves, by_gambler, lost_and_repeated
 
 SESSION_TIMEOUT = 3
 ROLLS_PER_SECOND = 25_000
-UNITS = ["router-0", "shard-0", "shard-1", "shard-2", "shard-3"]
+WORKERS = ["router-0", "shard-0", "shard-1", "shard-2", "shard-3"]
 
 
 class Load:
@@ -111,7 +111,7 @@ class Faults:
 
     def fence(self):
         """As a zombie would."""
-        name = self.deployment.topic(self.chance.choice(UNITS))
+        name = self.deployment.topic(self.chance.choice(WORKERS))
         with suppress(KafkaException):  # its owner may fence us first
             Producer(self.deployment.client | {"transactional.id": name}).init_transactions(30)
 

@@ -54,7 +54,10 @@ def main():
             for round_ in range(ROUNDS):
                 daemons.append(deployment.start())
                 wait_for(
-                    lambda: all(units := [daemon.units() for daemon in daemons]) and sum(units) == SHARDS + 1
+                    lambda: (
+                        all(workers := [daemon.workers() for daemon in daemons])
+                        and sum(workers) == SHARDS + 1
+                    )
                 )
                 victim = next(
                     daemon for daemon in daemons if daemon.metric("dicewatch_units", stage="router")

@@ -14,23 +14,23 @@ from tests.support import dying
 from tests.support.daemon import Deployment, wait_for
 from tests.support.waves import Run, Waves, assert_outputs_become
 
-UNITS = 5
+WORKERS = 5
 
 
 def share_the_work(run, daemons):
     def shared():
-        units = [daemon.units() for daemon in daemons]
-        return all(units) and sum(units) == UNITS
+        workers = [daemon.workers() for daemon in daemons]
+        return all(workers) and sum(workers) == WORKERS
 
     run.play_until(shared, "the work to be shared")
 
 
-@pytest.mark.parametrize("unit", ["router", "shard"])
-def test_kill_at_every_step_of_a_commit(deployment, unit):
+@pytest.mark.parametrize("worker", ["router", "shard"])
+def test_kill_at_every_step_of_a_commit(deployment, worker):
     run = Run(deployment)
     deployment.settings["session_timeout"] = 2
     for step in dying.STEPS:
-        process = deployment.start(command=(sys.executable, dying.__file__, unit, step, "9")).process
+        process = deployment.start(command=(sys.executable, dying.__file__, worker, step, "9")).process
         run.play_until(process.poll, f"death at {step}")
         assert process.returncode == -signal.SIGKILL
     deployment.start()
@@ -76,17 +76,17 @@ def test_losing_a_shard_in_mid_restore_and_getting_it_back(deployment):
     blocker = Producer(deployment.client | {"transactional.id": f"blocker-{deployment.app_id}"})
     blocker.init_transactions()
     blocker.begin_transaction()
-    for partition in range(UNITS):
+    for partition in range(WORKERS):
         blocker.produce(deployment.topic("state"), b"junk", b"junk", partition)
     blocker.flush()
 
     first = deployment.start()
-    wait_for(lambda: first.metric("dicewatch_units") == UNITS)
+    wait_for(lambda: first.metric("dicewatch_units") == WORKERS)
     second = deployment.start()
-    run.play_until(lambda: second.metric("dicewatch_units") and first.metric("dicewatch_units") < UNITS)
+    run.play_until(lambda: second.metric("dicewatch_units") and first.metric("dicewatch_units") < WORKERS)
     assert first.get("/readyz")[0] == 503
     second.stop()
-    wait_for(lambda: first.metric("dicewatch_units") == UNITS)
+    wait_for(lambda: first.metric("dicewatch_units") == WORKERS)
     blocker.abort_transaction()
     run.assert_equal_to_scan()
 
@@ -120,7 +120,7 @@ def test_group_offsets_serve_lag_tools_and_nothing_else(deployment):
 
 def test_restore_after_real_compaction(deployment):
     compacting = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
-    deployment.create("state", UNITS, {"cleanup.policy": "compact"} | compacting)
+    deployment.create("state", WORKERS, {"cleanup.policy": "compact"} | compacting)
     run = Run(deployment)
     daemon = deployment.start()
     run.play_until(lambda: daemon.metric("dicewatch_commit_seconds_count", stage="router") > 30)
@@ -147,7 +147,7 @@ def test_two_routers_and_partitions_added_live(deployment):
     deployment.send(events[3000:5000], "lz4")  # a new producer, which sees the new partitions
     daemons[0].kill()
     deployment.send(events[5000:], "lz4")
-    wait_for(lambda: daemons[1].units() == 6 and not daemons[1].metric("dicewatch_backlog_messages"))
+    wait_for(lambda: daemons[1].workers() == 6 and not daemons[1].metric("dicewatch_backlog_messages"))
     deployment.send(floor.closing(), "lz4")
     assert_outputs_become(deployment, deployment.scan(events))
     assert sum(deployment.bounds("rolls", partition)[1] > 0 for partition in range(5)) > 2
@@ -195,7 +195,7 @@ def test_broker_restart_and_an_outage_longer_than_a_transaction(start_cluster, t
         leaving.stop()
         assert "no progress" in daemon.complaint()
         cluster.start()
-        run.play_until(lambda: daemon.units() == UNITS and daemon.get("/healthz")[0] == 200, "recovery")
+        run.play_until(lambda: daemon.workers() == WORKERS and daemon.get("/healthz")[0] == 200, "recovery")
         cluster.freeze()
         time.sleep(TRANSACTION_TIMEOUT + 2)
         cluster.thaw()

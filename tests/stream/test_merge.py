@@ -29,7 +29,7 @@ YEAR = 365 * 86_400_000
 
 
 def route(logs, chance, restarts):
-    """Returns each gambler's times as routed, the places of the rejections, and the most that was ever held."""
+    """Returns each gambler's times as routed, the positions of the rejections, and the most that was ever held."""
     reader, tables = EventReader(Dialect()), Tables(100)
     intakes = [Intake("rolls", n, Position(0)) for n in range(len(logs))]
     routed, rejected, most_held = defaultdict(list), [], 0
@@ -44,7 +44,9 @@ def route(logs, chance, restarts):
             if intake.cursor.behind and (intake.rereading or intake.window.span() < SIZE):
                 if not intake.cursor.fetched:
                     intake.cursor.receive(batch(intake.cursor.offset, log))
-                rejected += [(r.partition, r.offset, r.index) for r in intake.read_some(reader, tables, 0)[1]]
+                rejected += [
+                    (r.partition, r.offset, r.index) for r in intake.read_some(reader, tables, 0).rejected
+                ]
         most_held = max(most_held, *(len(intake.window) for intake in intakes))
         backlogs = {intake.window: intake.cursor.behind for intake in intakes}
         if not any(intake.rereading for intake in intakes) and (released := merge.release(backlogs, SIZE)[0]):
@@ -102,7 +104,7 @@ def test_a_batch_full_of_faults_is_read_in_slices():
     intake, junk = Intake("rolls", 0, Position(0)), json.dumps([1] * 4000).encode()
     intake.cursor.receive(batch_of_values(0, [junk] * 6))
     slices = [
-        (intake.read_some(EventReader(Dialect()), Tables(1), 0)[0], intake.position().read_to)
+        (intake.read_some(EventReader(Dialect()), Tables(1), 0).events, intake.position().read_to)
         for _ in range(3)
     ]
     assert slices == [(8000, 2), (8000, 4), (8000, 6)]
@@ -120,12 +122,12 @@ def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
     intake, reader, rejected = Intake("rolls", 0, Position(0)), CountingReader(Dialect()), 0
     intake.cursor.receive(batch_of_values(0, [b"x"] * 80_000))
     while intake.cursor.fetched:
-        rejected += len(intake.read_some(reader, Tables(1), 0)[1])
+        rejected += len(intake.read_some(reader, Tables(1), 0).rejected)
     assert rejected == 80_000
     assert reader.parsed <= 5 * rejected
 
 
-def test_a_tick_from_a_clock_far_ahead_does_not_rule_once_the_clock_is_mended():
+def test_a_watermark_from_a_clock_far_ahead_does_not_rule_once_the_clock_is_mended():
     playback, statuses = Playback(Detector(Rules()), [0]), []
     entries = [Watermark(0, OPENING + YEAR)]
     for now in range(OPENING, OPENING + 40):
@@ -160,11 +162,11 @@ def test_tables_report_their_activity_and_the_silent_make_room():
     assert not tables.admit(events.slice(0, 1), FORGET_AFTER_MS).any()
 
 
-def test_units_are_spread_evenly_and_stay_where_they_can():
+def test_workers_are_spread_evenly_and_stay_where_they_can():
     kinds, owned = [range(4, 5), range(4)], {}
     for member in "cab":
         before, owned = owned, spread(kinds, owned | {member: []})
-        assert sorted(unit for units in owned.values() for unit in units) == list(range(5))
+        assert sorted(worker for workers in owned.values() for worker in workers) == list(range(5))
         assert max(map(len, owned.values())) - min(map(len, owned.values())) <= 1
         assert all(set(owned[old]) <= set(before[old]) for old in before)
     assert spread(kinds, owned) == owned

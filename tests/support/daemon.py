@@ -83,7 +83,7 @@ class Daemon:
         wait_for(is_ready, "readiness")
         return self
 
-    def units(self):
+    def workers(self):
         return self.metric("dicewatch_units") if self.get("/readyz")[0] == 200 else 0
 
     def complaint(self):

@@ -1,4 +1,4 @@
-"""`python dying.py UNIT STEP COUNT run`: a daemon that is killed at that step of a unit's COUNTth transaction."""
+"""`python dying.py WORKER STEP COUNT run`: a daemon that is killed at that step of a worker's COUNTth transaction."""
 
 import asyncio
 import os
@@ -12,13 +12,13 @@ from dicewatch.cli.main import main
 STEPS = ("first-send", "all-sent", "committing", "committed")
 
 
-def arm(unit, fatal_step, count):
+def arm(worker, fatal_step, count):
     send, commit = AIOKafkaProducer.send, AIOKafkaProducer.commit_transaction
 
     def passing(producer, step):
         nonlocal count
         transactional_id = producer._txn_manager and producer._txn_manager.transactional_id
-        if step == fatal_step and unit in (transactional_id or ""):
+        if step == fatal_step and worker in (transactional_id or ""):
             count -= 1
             if count == 0:
                 os.kill(os.getpid(), signal.SIGKILL)

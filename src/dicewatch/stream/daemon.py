@@ -18,14 +18,14 @@ from dicewatch.stream.control import Control
 from dicewatch.stream.kafka.connection import client_options, connect
 from dicewatch.stream.kafka.membership import Membership
 from dicewatch.stream.kafka.wire import Broker
-from dicewatch.stream.monitoring.reporting import Reporter
 from dicewatch.stream.monitoring.status import Status
+from dicewatch.stream.reporting import Reporter
 from dicewatch.stream.router.router import Router
 from dicewatch.stream.shard.shard import Shard
 from dicewatch.stream.stored.control import Layout, Live
 from dicewatch.stream.topics import check_rolls_topic, check_topics, ensure_topics
 from dicewatch.stream.warm_up import warm_up
-from dicewatch.stream.worker.worker import Context
+from dicewatch.stream.worker.worker import Context, Worker
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ class Daemon:
             settings.rules(), max_gamblers=math.ceil(settings.max_gamblers / settings.shards)
         )
         self._options = client_options(settings)
+        self._workers: dict[int, Worker] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._stopping = False
         self.status = Status(settings.stall_timeout)
@@ -68,7 +69,7 @@ class Daemon:
             membership.settled,
         )
         self.status.membership, self.status.control = membership, control
-        jobs = (control.follow(), membership.run(), Reporter(self._context, self.status).run())
+        jobs = (control.follow(), membership.run(), Reporter(self._context, self._workers).run())
         services = [asyncio.create_task(job) for job in jobs]
         try:
             done, _ = await asyncio.wait(services, return_when=asyncio.FIRST_COMPLETED)
@@ -107,7 +108,7 @@ class Daemon:
         return (await broker.bounds(self._settings.topic(name), 0))[1] > 0
 
     def _assign(self, partitions: set[int]) -> None:
-        workers, shards = self.status.workers, self._settings.shards
+        workers, shards = self._workers, self._settings.shards
         for partition in workers.keys() - partitions:
             del workers[partition]
             self._tasks.pop(partition).cancel()
@@ -118,15 +119,16 @@ class Daemon:
                 else Router(self._context, partition - shards)
             )
             workers[partition], self._tasks[partition] = worker, asyncio.create_task(worker.run())
+        self.status.workers = {partition: worker.health for partition, worker in workers.items()}
         log.info("assigned", extra={"units": sorted(worker.name for worker in workers.values())})
 
     async def _stop(self, services: list[asyncio.Task[None]]) -> None:
         """Snapshot first and leave the group last, so that successors find the snapshots."""
         log.info("stopping")
         self._stopping = True
-        for partition, worker in self.status.workers.items():
+        for partition, worker in self._workers.items():
             worker.stopping.set()
-            if not worker.restored:
+            if not worker.health.restored:
                 self._tasks[partition].cancel()
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=_SNAPSHOT_GRACE_SECONDS)

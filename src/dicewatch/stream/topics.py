@@ -7,9 +7,10 @@ from aiokafka import errors
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
+from dicewatch.stream.kafka import producing
 from dicewatch.stream.kafka.wire import Broker, TopicInfo
 
-MAX_RECORD_BYTES = 900_000  # under the brokers' default limit of 1 MiB
+MAX_RECORD_BYTES = producing.MAX_RECORD_BYTES
 _DAY_MS = 86_400_000
 _CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
 

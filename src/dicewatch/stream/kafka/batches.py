@@ -154,7 +154,7 @@ def _split(
 
 @inlined
 def _varint(data: Bytes, at: int, stop: int) -> tuple[int, int]:
-    """A zigzag number, and the place after it. That is past `stop` if the number is cut short."""
+    """A zigzag number, and the position after it. That is past `stop` if the number is cut short."""
     number, shift, byte = np.uint64(0), np.uint64(0), np.uint64(128)
     while byte >= 128:
         byte = np.uint64(data[np.uint64(at)] if at < stop else 0)

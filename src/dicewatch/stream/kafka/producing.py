@@ -9,8 +9,8 @@ from aiokafka import AIOKafkaProducer
 from dicewatch.events.messages import Message, cloud_event_headers, encode
 from dicewatch.settings import Settings
 from dicewatch.stream.kafka.wire import abandon
-from dicewatch.stream.topics import MAX_RECORD_BYTES
 
+MAX_RECORD_BYTES = 900_000  # under the brokers' default limit of 1 MiB
 # A dead owner's open transaction holds readers up for this long, unless its successor comes first.
 TRANSACTION_TIMEOUT = 10
 _DEADLINE = 15  # aiokafka would retry for ever

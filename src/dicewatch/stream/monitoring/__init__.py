@@ -1,1 +1,1 @@
-"""Health, metrics and reports of activity."""
+"""Health and metrics."""

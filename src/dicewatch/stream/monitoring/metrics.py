@@ -39,7 +39,7 @@ class Metrics:
         self.cpu_seconds = counter("stage_cpu_seconds", "Processor time spent on events", "stage")
 
         self.healthy = gauge("healthy", "1 while /healthz passes")
-        self.units = gauge("units", "Routers and shards that this instance owns", "stage")
+        self.workers = gauge("units", "Routers and shards that this instance owns", "stage")
         self.gaps = gauge("gaps", "Losses of data that wait for `dicewatch gaps accept`")
         self.backlog = gauge("backlog_messages", "Offsets that this instance has yet to read", "stage")
         self.active_gamblers = gauge("active_gamblers", "Gamblers in a visit")
@@ -68,7 +68,7 @@ class Metrics:
         # A series that starts at zero lets rate() see its first step.
         for code in REJECTION_CODES:
             self.rejected.labels(code)
-        by_stage = (self.restarts, self.cpu_seconds, self.units, self.backlog)
+        by_stage = (self.restarts, self.cpu_seconds, self.workers, self.backlog)
         for metric in (*by_stage, self.batch_seconds, self.commit_seconds, self.restore_seconds):
             for stage in _STAGES:
                 metric.labels(stage)

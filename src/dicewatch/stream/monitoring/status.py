@@ -4,8 +4,8 @@ import time
 
 from dicewatch.stream.control import Control
 from dicewatch.stream.kafka.membership import Membership
+from dicewatch.stream.monitoring.health import Health
 from dicewatch.stream.monitoring.metrics import Metrics
-from dicewatch.stream.worker.worker import Worker
 
 
 class Status:
@@ -13,7 +13,7 @@ class Status:
 
     def __init__(self, stall_timeout: float = 30) -> None:
         self.metrics = Metrics()
-        self.workers: dict[int, Worker] = {}
+        self.workers: dict[int, Health] = {}
         self.membership: Membership | None = None
         self.control: Control | None = None
         self._stall_timeout = stall_timeout

@@ -1,7 +1,7 @@
 """The first router's other job: deciding which rules and which model all shards use. No I/O.
 
 Both travel through the shards' logs. So every shard changes at the same point of the stream, a replay
-meets the same changes at the same places, and models have one fenced author.
+meets the same changes at the same offsets, and models have one fenced author.
 """
 
 import logging

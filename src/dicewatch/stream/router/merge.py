@@ -25,7 +25,7 @@ _ELEMENT_BITS = MAX_EVENTS.bit_length()
 
 
 def event_keys(offsets: Integers, elements: Integers) -> Integers:
-    """One number for an event's place in its partition."""
+    """One number for an event's position in its partition."""
     return (offsets << _ELEMENT_BITS) + elements
 
 

@@ -18,8 +18,9 @@ from dicewatch.stream.kafka.producing import Outgoing
 from dicewatch.stream.kafka.wire import LogChangedError, TopicInfo
 from dicewatch.stream.router import merge
 from dicewatch.stream.router.coordinator import Coordinator
-from dicewatch.stream.router.intake import MOST_REJECTIONS, Intake, first_unrouted
+from dicewatch.stream.router.intake import MOST_REJECTIONS, Intake
 from dicewatch.stream.router.packing import Packer
+from dicewatch.stream.router.recovery import Start, start_from, within_log
 from dicewatch.stream.stored.checkpoints import Position, RouterCheckpoint
 from dicewatch.stream.stored.control import Live
 from dicewatch.stream.stored.encoding import dump
@@ -36,6 +37,8 @@ _MOST_REJECTED_BYTES = 2**23
 
 class Router(Worker):
     stage = "router"
+    _checkpoint: RouterCheckpoint
+    _coordinator: Coordinator | None
 
     def __init__(self, context: Context, number: int) -> None:
         super().__init__(context, number, context.settings.shards + number)
@@ -57,6 +60,9 @@ class Router(Worker):
     async def work(self) -> None:
         await self._restore()
         await self.note_restored()
+        self._more_due = False
+        self._mark: tuple[float, dict[int, int]] | None = None
+        self._watermarked_at = self._checked_at = self._tidied_at = self._waiting_since = time.monotonic()
         committing: asyncio.Task[None] | None = None
         try:
             while not self.stopping.is_set():
@@ -72,7 +78,7 @@ class Router(Worker):
                 # In a backlog, read on while it commits. Live, wait, and the next commit takes all that came.
                 if committing and not self._behind():
                     await committing
-                self.note_progress(intake.cursor for intake in self._intakes.values())
+                self.health.note_progress(intake.cursor for intake in self._intakes.values())
             if committing:
                 await committing
         finally:
@@ -89,37 +95,22 @@ class Router(Worker):
             check_change((await self.context.control.live()).rules, self.context.rules)
 
         info = await self._rolls_topic()
-        positions = stored.positions if stored else {}
-        if stored and stored.rolls_topic_id != info.id:
-            self.require_accepted(
-                f"another topic, {info.id}",
-                f"{self.source()} (DICEWATCH_ROLLS_TOPIC) is not the topic that {self.name} was reading: it was"
-                f" made again or the setting changed. Whatever {stored.rolls_topic} held past these offsets is unread:"
-                f" { {partition: first_unrouted(position) for partition, position in positions.items()} }",
-            )
-            positions = {}
+        if stored:
+            start = start_from(stored, self.source(), info.id, self.losses)
+        else:
+            start = Start.NEW if is_new else Start.CHECKPOINT_LOST
         self._intakes = {}
         for partition in self._partitions(info):
-            position = positions.get(partition)
-            if not (stored or is_new):
-                position = Position(
-                    max(0, await self.broker.published_offset(self.offsets_group, self.source(), partition))
-                )
-            elif position is None and stored and stored.rolls_topic_id == info.id:
-                position = Position(0)  # added since: all that it ever held is due
-            self._intakes[partition] = await self._open(partition, position)
+            self._intakes[partition] = await self._open(partition, start, stored.positions if stored else {})
 
         self._packer = Packer(self.settings, self.context.rules)
         journal = stored.journal if stored else None
-        entries = await self.read_snapshot(journal, "its memory of resends") if journal else None
+        entries = await self.require_snapshot(journal, "its memory of resends") if journal else None
         self._packer.journal.replay(entries or (), now_ms())
-        self._checkpoint = RouterCheckpoint(self.source(), info.id, {}, journal if entries else None, live)
-        self._more_due = False
-        self._mark: tuple[float, dict[int, int]] | None = None
-        self._watermarked_at = self._checked_at = self._tidied_at = self._waiting_since = time.monotonic()
-        self._checkpoint.positions = {
-            partition: intake.position() for partition, intake in self._intakes.items()
-        }
+        positions = {partition: intake.position() for partition, intake in self._intakes.items()}
+        self._checkpoint = RouterCheckpoint(
+            self.source(), info.id, positions, journal if entries else None, live
+        )
         if entries is None:
             await self._rewrite_journal()
 
@@ -133,17 +124,19 @@ class Router(Worker):
     def _partitions(self, info: TopicInfo) -> range:
         return range(self.number, info.partitions, self.settings.routers)
 
-    async def _open(self, partition: int, position: Position | None) -> Intake:
-        """With no position, from the beginning."""
+    async def _open(self, partition: int, start: Start, positions: dict[int, Position]) -> Intake:
         first, end = await self.broker.bounds(self.source(), partition)
-        position, where = position or Position(first), f"{self.source()}[{partition}]"
-        if (cut := self.cut_at(where, position.read_to, end)) is not None:
-            position = Position(cut, position.held)
+        match start:
+            case Start.NEW | Start.OTHER_TOPIC:
+                position = Position(first)
+            case Start.RESUMED:
+                position = positions.get(partition, Position(0))
+            case Start.CHECKPOINT_LOST:
+                published = await self.broker.published_offset(self.offsets_group, self.source(), partition)
+                position = Position(max(0, published))
+        position, offset = within_log(position, f"{self.source()}[{partition}]", first, end, self.losses)
         intake = Intake(self.source(), partition, position)
-        if (offset := intake.cursor.offset) < first:
-            lost = f"offsets {offset} to {first - 1} of {where} were deleted before they were read"
-            self.require_accepted(f"{where} deleted", lost)
-            intake.cursor.offset = first
+        intake.cursor.offset = offset
         return intake
 
     def _behind(self) -> bool:
@@ -193,11 +186,11 @@ class Router(Worker):
                 if len(rejected) >= MOST_REJECTIONS or rejected_bytes > _MOST_REJECTED_BYTES:
                     return sent
                 with self.computing():
-                    count, some, timestamp = intake.read_some(self._reader, self.tables, now_ms())
-                self.metrics.events.inc(count)
-                rejected += some
-                rejected_bytes += sum(len(rejection.value_base64) for rejection in some)
-                sent = min(sent, timestamp) if timestamp > 0 else sent
+                    parsed = intake.read_some(self._reader, self.tables, now_ms())
+                self.metrics.events.inc(parsed.events)
+                rejected += parsed.rejected
+                rejected_bytes += sum(len(rejection.value_base64) for rejection in parsed.rejected)
+                sent = min(sent, parsed.timestamp) if parsed.timestamp > 0 else sent
                 if intake.cursor.fetched:
                     await asyncio.sleep(0)
         return sent
@@ -236,7 +229,7 @@ class Router(Worker):
             # The packer is bound now: a cancelled job may still run when a new start has made another.
             job = partial(self._packer.pack, released, now, sent, watermark.time if watermark else None)
             routed = await self.compute(job, beside=sum(map(len, released)) >= _THREADED_EVENTS)
-            journal = [self.snapshot_record(*record) for record in routed.journal]
+            journal = [self.store.snapshot_record(*record) for record in routed.journal]
             watermarks = self._to_all_shards(watermark) if watermark else []
             await self.commit([*records, *journal, *routed.records, *watermarks], checkpoint)
             routed.measure(self.metrics)
@@ -244,7 +237,7 @@ class Router(Worker):
             for code, count in Counter(rejection.code for rejection in rejected).items():
                 self.metrics.rejected.labels(code).inc(count)
             if rejected or released or watermark:
-                self.note_progress((intake.cursor for intake in intakes.values()), new_ground=True)
+                self.health.note_progress((intake.cursor for intake in intakes.values()), new_ground=True)
 
         return asyncio.create_task(commit())
 
@@ -289,8 +282,7 @@ class Router(Worker):
         return self._packer.journal.is_long
 
     async def _rewrite_journal(self) -> None:
-        extent = await self.write_snapshot(self._packer.journal.rewrite())
+        extent = await self.store.write_snapshot(self._packer.journal.rewrite())
         self._checkpoint = replace(self._checkpoint, journal=replace(extent, end=None))
         await self.commit([], self._checkpoint)
-        if extent.start:
-            await self.trim("snapshots", extent.start)
+        await self.store.trim("snapshots", extent.start)

@@ -19,6 +19,7 @@ from dicewatch.stream.kafka.batches import Record
 from dicewatch.stream.kafka.cursor import Cursor
 from dicewatch.stream.kafka.producing import Outgoing
 from dicewatch.stream.router.coordinator import model_of
+from dicewatch.stream.shard import recovery
 from dicewatch.stream.shard.playback import Effect, Output, Playback
 from dicewatch.stream.stored.checkpoints import ShardCheckpoint
 from dicewatch.stream.stored.control import Report
@@ -45,7 +46,7 @@ class Shard(Worker):
         super().__init__(context, number, number)
         self._playback: Playback | None = None
         self._cursor = Cursor(self.source(), number, 0)
-        self._counted_to = self._portrayed = 0
+        self._counted_to = self._summarised_to = 0
         self._in_other_thread = False
 
     @property
@@ -60,9 +61,9 @@ class Shard(Worker):
 
     def new_summaries(self, most: int) -> list[VisitSummary]:
         """Of gamblers heard since the last call."""
-        if not (self._playback and self.restored) or self._in_other_thread:
+        if not (self._playback and self.health.restored) or self._in_other_thread:
             return []
-        since, self._portrayed = self._portrayed + 1, self._playback.last_heard
+        since, self._summarised_to = self._summarised_to + 1, self._playback.last_heard
         return self._playback.detector.summaries(since, most)
 
     async def work(self) -> None:
@@ -72,7 +73,7 @@ class Shard(Worker):
         self._unsaved_since: float | None = None
         cursor = self._cursor
         while not self.stopping.is_set():
-            if not self.restored and self._replayed():
+            if not self.health.restored and self._replayed():
                 await self.note_restored()
             await self.broker.poll([cursor], POLL_SECONDS)
             while cursor.fetched:
@@ -85,9 +86,9 @@ class Shard(Worker):
             ):
                 await self._commit(cursor.offset)
             due = _SNAPSHOT_WORK + _SNAPSHOT_WORK_PER_GAMBLER * playback.detector.tracked
-            if self.restored and self._replay_work > due:
+            if self.health.restored and self._replay_work > due:
                 await self._snapshot(playback)
-            self.note_progress([cursor], new_ground=not cursor.behind)
+            self.health.note_progress([cursor], new_ground=not cursor.behind)
         if self._replayed() and cursor.offset > self._checkpoint.snapshot_position:
             await self._snapshot(playback)
 
@@ -124,7 +125,7 @@ class Shard(Worker):
         self._checkpoint = replace(self._checkpoint, position=position, outputs_ahead=outputs_ahead)
         await self.commit([self._record(output) for output, _ in outputs], self._checkpoint)
         self.committed_offsets = {self.number: position}
-        self.note_progress([self._cursor], new_ground=True)
+        self.health.note_progress([self._cursor], new_ground=True)
         now = now_ms()
         for output, sent in outputs:
             if isinstance(output, Rejected):
@@ -146,15 +147,19 @@ class Shard(Worker):
     async def _snapshot(self, playback: Playback) -> None:
         """Only with every output committed."""
         position = self._cursor.offset
-        extent = await self.write_snapshot((b"", chunk) for chunk in playback.detector.snapshot())
+        extent = await self.store.write_snapshot((b"", chunk) for chunk in playback.detector.snapshot())
         self._checkpoint = ShardCheckpoint(
-            self.topic_id("routed"), position, DETECTOR_VERSION, extent, position, list(playback.watermarks)
+            self.store.topic_id("routed"),
+            position,
+            DETECTOR_VERSION,
+            extent,
+            position,
+            list(playback.watermarks),
         )
         await self.commit([], self._checkpoint)
         self.committed_offsets, self._replay_work = {self.number: position}, 0
-        for topic, before in (("snapshots", extent.start), ("routed", position)):
-            if before:
-                await self.trim(topic, before)
+        await self.store.trim("snapshots", extent.start)
+        await self.store.trim("routed", position)
 
     async def _restore(self) -> Playback:
         first, end = await self.broker.bounds(self.source(), self.number)
@@ -166,46 +171,25 @@ class Shard(Worker):
             return await self._begin(None, min(max(position, first), end))
 
         detector = await self._load(stored)
-        where, needed = (
-            f"{self.source()}[{self.number}]",
-            stored.snapshot_position if detector else stored.position,
-        )
-        effect = (
-            ". Its gamblers go back to their last snapshot, and segments and alerts open since may never end"
-        )
-        lost = f"{where} has lost the rolls from offset {needed} on, which {self.name} needs"
-        if stored.routed_topic_id != self.topic_id("routed"):
-            self.require_accepted("made again", f"{lost}: the topic was made again{effect}")
-            return await self._begin(detector, first)
-        if (cut := self.cut_at(where, stored.position, end, effect)) is not None:
-            return await self._begin(detector, max(cut, first))
-        if needed < first:
-            self.require_accepted("deleted", f"{lost}: it now starts at {first}{effect}")
-        if needed < first or detector is None:
-            # An entry whose outputs are partly committed is not said again.
-            return await self._begin(detector, max(stored.position + bool(stored.outputs_ahead), first))
-        if stored.detector_version != DETECTOR_VERSION and (needed < stored.position or stored.outputs_ahead):
-            self.require_accepted(
-                f"version {DETECTOR_VERSION}",
-                f"{self.name} was not stopped cleanly under detector version {stored.detector_version}, and version"
-                f" {DETECTOR_VERSION} may read {where} from offset {needed} on otherwise. Run the earlier release"
-                " once and stop it with SIGTERM, or accept that messages may be lost or repeated",
-            )
+        log = recovery.Log(self.store.where("routed"), self.store.topic_id("routed"), first, end)
+        plan = recovery.plan(stored, detector is not None, log, self.losses)
+        if isinstance(plan, recovery.BeginAt) or detector is None:
+            return await self._begin(detector, plan.offset)
         self._checkpoint = replace(stored, detector_version=DETECTOR_VERSION)
-        self._cursor, self._replay_work = Cursor(self.source(), self.number, needed), 0
+        self._cursor, self._replay_work = Cursor(self.source(), self.number, plan.offset), 0
         return Playback(detector, list(stored.snapshot_watermarks))
 
     async def _load(self, stored: ShardCheckpoint) -> Detector | None:
-        chunks = await self.read_snapshot(stored.snapshot, _LOST_WITH_STATE)
+        chunks = await self.require_snapshot(stored.snapshot, _LOST_WITH_STATE)
         try:
             return await asyncio.to_thread(Detector.restore, _consumed(chunks)) if chunks else None
         except DicewatchError as error:
             lost = f"the snapshot of {self.name} cannot be read ({error}); lost with it would be {_LOST_WITH_STATE}"
-            self.require_accepted("damaged", lost)
+            self.losses.require_accepted("damaged", lost)
             return None
 
     async def _begin(self, detector: Detector | None, position: int) -> Playback:
-        """From this place in the log, with nothing to replay."""
+        """From this offset of the log, with nothing to replay."""
         if detector is None:
             live = await self.context.control.live()
             detector = Detector(live.rules)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 
 from prometheus_client import Gauge
 
@@ -11,11 +12,10 @@ from dicewatch.stream.control import now_ms
 from dicewatch.stream.kafka.connection import explain
 from dicewatch.stream.kafka.producing import Outgoing, Producer
 from dicewatch.stream.kafka.wire import Broker
-from dicewatch.stream.monitoring.status import Status
 from dicewatch.stream.router.router import Router
 from dicewatch.stream.shard.shard import Shard
 from dicewatch.stream.stored.control import Live
-from dicewatch.stream.worker.worker import Context
+from dicewatch.stream.worker.worker import Context, Worker
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ _ENTRIES_PER_REPORT = 200  # keeps a report in one record, with the longest ids 
 class Reporter:
     """Nothing here may hold the stream up: what cannot be sent is dropped."""
 
-    def __init__(self, context: Context, status: Status) -> None:
-        self._context, self._workers, self._metrics = context, status.workers, context.metrics
+    def __init__(self, context: Context, workers: Mapping[int, Worker]) -> None:
+        self._context, self._workers, self._metrics = context, workers, context.metrics
         self._reports: asyncio.Queue[list[FloorReport]] = asyncio.Queue(1)
         self._shown: Live | None = None
         metrics = self._metrics
@@ -40,11 +40,11 @@ class Reporter:
         metrics.tracked_tables.set_function(
             lambda: sum(len(router.tables.names) for router in self._routers())
         )
-        metrics.gaps.set_function(lambda: sum(worker.gap is not None for worker in self._workers.values()))
-        for stage, workers in (("router", self._routers), ("shard", self._shards)):
-            metrics.units.labels(stage).set_function(lambda workers=workers: len(workers()))  # type: ignore[misc]
+        metrics.gaps.set_function(lambda: sum(worker.health.gap is not None for worker in workers.values()))
+        for stage, owned in (("router", self._routers), ("shard", self._shards)):
+            metrics.workers.labels(stage).set_function(lambda owned=owned: len(owned()))  # type: ignore[misc]
             metrics.backlog.labels(stage).set_function(
-                lambda workers=workers: sum(worker.backlog() for worker in workers())  # type: ignore[misc]
+                lambda owned=owned: sum(worker.backlog() for worker in owned())  # type: ignore[misc]
             )
 
     def _shards(self) -> list[Shard]:
