@@ -31,6 +31,8 @@ class RollFile:
         self._batches_reported = 0
         self.bad_rows = self.rolls = self.resends = self.voids = self.untimed = 0
         self.timed = False
+        self.since = 0
+        """Rolls before this time only warm the evidence up."""
 
     def process(self, task: str, consume: Callable[[Iterator[Events]], Result]) -> Result:
         """Hand the rolls to `consume`; and again from the start, sorted, if they prove to be out of order."""
@@ -105,8 +107,8 @@ class RollFile:
                 check_numbering(batch, self._options.dialect.n_faces)
                 self._batches_reported += 1
                 self.bad_rows += len(batch.bad_rows)
-                for line, reason in batch.bad_rows:
-                    self.progress.bad_row(line, reason)
+                for bad in batch.bad_rows:
+                    self.progress.bad_row(bad.line, bad.reason)
             self.progress.show(task, self._source.share_read())
             times = batch.events.times
             if not len(times):
