@@ -101,6 +101,8 @@ def test_the_truth_file_points_at_the_crooked_rolls(simulate, tmp_path):
         (["--out", "-", "--rolls", 0], "above 0"),
         (["--out", "-", "--seconds", "inf"], "finite"),
         (["--out", "-", "--gamblers", 2], "swappers should be from 0 to 2"),
+        (["--out", "-", "--plot", "pair"], "--plot needs --real"),
+        (["--out", "-", "--real", "--visit-rolls", 9], "--visit-rolls does not go with --real"),
     ],
 )
 def test_a_mistake_gets_one_line_and_writes_nothing(simulate, tmp_path, words, cause):
@@ -108,6 +110,15 @@ def test_a_mistake_gets_one_line_and_writes_nothing(simulate, tmp_path, words, c
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_real_floors_csv_leaves_unrated_players_blank_and_its_truth_names_the_cheat(simulate, tmp_path):
+    simulate("--real", "--days", 0.5, "--tables", 1, "--plot", "slide", "--out", "a.csv", "--truth", "t")
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    assert [row["gambler_id"] for row in rows if row["table_id"] == "M1"] == [""] * 720
+    spell = json_lines((tmp_path / "t").read_text())[0]
+    slid = [row for row in rows if row["table_id"] == "T1"][spell["first_seq"] - 1 : spell["last_seq"]]
+    assert {(row["gambler_id"], "6" in row["faces"]) for row in slid} == {(spell["gambler_id"], True)}
 
 
 def test_an_unreachable_broker_gets_one_line(simulate):
@@ -155,6 +166,16 @@ def test_live_throws_carry_the_wall_clock_and_none_is_sent_early(simulate, kafka
     assert max(times) - min(times) == pytest.approx(0.99, abs=0.002)
     for moment, message in zip(times, messages, strict=True):
         assert began < moment <= message.timestamp()[1] / 1000 + 0.002
+
+
+def test_a_live_real_floor_plays_at_its_speed(simulate, kafka, topic):
+    words = ["--real", "--live", "--speed", 3600, "--seconds", 3600]
+    result = simulate(*words, "--bootstrap-servers", kafka.bootstrap, "--rolls-topic", topic)
+    assert result.returncode == 0, result.stderr
+    events = [json.loads(message.value()) for message in read_topic(kafka, topic) if message.key() == b"M1"]
+    times = [datetime.fromisoformat(event["ts"]).timestamp() for event in events]
+    assert len(times) == 60
+    assert times[-1] - times[0] == pytest.approx(59 / 60, abs=0.002)
 
 
 def test_ctrl_c_ends_a_live_floor_and_completes_its_truth(kafka, topic, tmp_path):

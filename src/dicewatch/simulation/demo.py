@@ -56,7 +56,7 @@ async def play(settings: Settings, seed: int, seconds: float | None, show: Calla
 
     watching = asyncio.create_task(watch())
     try:
-        await send_live(Floor(seed), settings, ROLLS_PER_SECOND, seconds)
+        await send_live(Floor(seed).batches(round((seconds or 10**9) * ROLLS_PER_SECOND) or 1), settings)
     finally:
         watching.cancel()
         await asyncio.wait([watching])

@@ -3,15 +3,14 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
 from dicewatch.errors import DicewatchError
 from dicewatch.printable import printable
-from dicewatch.simulation.floor import Floor
 from dicewatch.simulation.throws import Throws
-from dicewatch.simulation.truth import Truth
+from dicewatch.simulation.truth import RealTruth, Truth
 
 Witness = Callable[[Throws], None]
 """Is shown each batch once it has been written or delivered."""
@@ -45,17 +44,16 @@ def _csv(throws: Throws, header: bool) -> bytes:
     lines = [f"table_id,gambler_id,{'face' if single else 'faces'},ts,seq\n"] if header else []
     for throw in throws.records():
         faces = " ".join(map(str, throw.faces)) if throw.faces else throw.face
-        lines.append(f"{throw.table_id},{throw.gambler_id},{faces},{throw.ts},{throw.seq}\n")
+        lines.append(f"{throw.table_id},{throw.gambler_id or ''},{faces},{throw.ts},{throw.seq}\n")
     return "".join(lines).encode()
 
 
 @contextmanager
-def truth_file(floor: Floor, path: str) -> Iterator[Witness]:
-    """JSON Lines, a stretch a line. The file is whole after Ctrl-C too."""
-    truth = Truth(floor.cheats)
+def truth_file(truth: Truth | RealTruth, path: str) -> Iterator[Witness]:
+    """JSON Lines, a run of crooked rolls a line. The file is whole after Ctrl-C too."""
     with _opened(path) as file:
 
-        def witness(throws: Throws) -> None:
+        def witness(throws: Any) -> None:  # of the floor that `truth` is for
             file.write(_json_lines(truth.add(throws)))
             file.flush()
 

@@ -1,4 +1,4 @@
-"""A seeded casino floor.
+"""A seeded floor that plays fast, where cheats swap a die between any two rolls.
 
 Each table has its seats, and the dice go round them, a hand at a time. When a hand ends, the shooter may
 leave, and a newcomer takes the seat; or may change places with somebody. A swapper's successor swaps too.
@@ -16,7 +16,7 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Bytes, Integers
 from dicewatch.events.fields import MAX_DICE, MAX_TIME
 from dicewatch.simulation.cheats import CHEATS, Cheat
-from dicewatch.simulation.throws import HONEST, Throws
+from dicewatch.simulation.throws import HONEST, SwapperThrows
 
 MAX_GAMBLERS = 10_000_000
 OPENING_TIME = 1_767_290_400_000  # 2026-01-01T18:00:00Z
@@ -64,16 +64,17 @@ class Floor:
         rate: float = 200,
         start: int = OPENING_TIME,
     ) -> None:
-        _check_range("seed", seed, 0, math.inf)
-        _check_range("gamblers", gamblers, 1, MAX_GAMBLERS)
-        _check_range("tables", tables, 1, MAX_GAMBLERS)
-        _check_range("swappers", swappers, 0, gamblers if cheats else 0)
-        _check_range("dice", dice, 1, MAX_DICE)
-        _check_range("visit rolls", visit_rolls, 1, math.inf)
-        _check_range("move", move, 0, 1)
-        _check_range("rate", rate, 0.001, 10**9)
+        check_range("seed", seed, 0, math.inf)
+        check_range("gamblers", gamblers, 1, MAX_GAMBLERS)
+        check_range("tables", tables, 1, MAX_GAMBLERS)
+        check_range("swappers", swappers, 0, gamblers if cheats else 0)
+        check_range("dice", dice, 1, MAX_DICE)
+        check_range("visit rolls", visit_rolls, 1, math.inf)
+        check_range("move", move, 0, 1)
+        check_range("rate", rate, 0.001, 10**9)
         self.cheats = tuple(cheats)
         self.dice = dice
+        self.rate = rate
         self._throw_ms = 1000 * dice / rate
         self._start = start
         self._random = np.random.default_rng(seed)
@@ -97,7 +98,7 @@ class Floor:
             swap=np.array([*((cheat.swap_in, cheat.swap_out) for cheat in cheats), (0, 0)], np.float64),
         )
 
-    def throw(self, count: int) -> Throws:
+    def throw(self, count: int) -> SwapperThrows:
         """The next `count` throws."""
         if self._start + (self._thrown + count) * self._throw_ms >= MAX_TIME:
             raise DicewatchError("the floor's clock would pass the year 3000: raise the rate")
@@ -110,7 +111,7 @@ class Floor:
         )
         elapsed = np.arange(self._thrown, self._thrown + count) * self._throw_ms
         self._thrown += count
-        return Throws(
+        return SwapperThrows(
             gamblers=log[_LOG_GAMBLER],
             tables=log[_LOG_TABLE],
             faces=faces,
@@ -122,13 +123,13 @@ class Floor:
             leaves=log[_LOG_LEAVES] == 1,
         )
 
-    def batches(self, rolls: int) -> Iterator[Throws]:
+    def batches(self, rolls: int) -> Iterator[SwapperThrows]:
         """The next `rolls` rolls, rounded up to a whole throw, in bounded memory."""
         throws, step = -(-rolls // self.dice), _BATCH_ROLLS // self.dice
         return (self.throw(min(step, throws - done)) for done in range(0, throws, step))
 
 
-def _check_range(name: str, value: float, least: float, most: float) -> None:
+def check_range(name: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
         raise DicewatchError(f"{name} should be {bounds}, not {value}")

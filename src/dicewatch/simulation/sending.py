@@ -1,9 +1,8 @@
 """A floor's throws, sent to the rolls topic: a message a throw, keyed by table."""
 
 import asyncio
-import math
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
@@ -15,7 +14,6 @@ from aiokafka.partitioner import DefaultPartitioner
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
 from dicewatch.simulation.files import Witness
-from dicewatch.simulation.floor import Floor
 from dicewatch.simulation.throws import Throws, table_id
 from dicewatch.stream.kafka.connection import check_connection, client_options
 
@@ -32,25 +30,23 @@ async def send_at_once(batches: Iterable[Throws], settings: Settings, witness: W
 
 
 async def send_live(
-    floor: Floor,
-    settings: Settings,
-    rate: float,
-    seconds: float | None = None,
-    witness: Witness | None = None,
+    batches: Iterator[Throws], settings: Settings, speed: float = 1, witness: Witness | None = None
 ) -> None:
-    """`rate` rolls a second, with times on the wall clock, for `seconds` or until cancelled."""
-    await asyncio.to_thread(floor.throw, 0)  # compiles
-    pause = floor.dice / rate
-    total = math.inf if seconds is None else math.ceil(round(seconds / pause, 6))
+    """Each throw when it is due, with its time on the wall clock. The floor's clock runs `speed` times as fast."""
+    throws = await asyncio.to_thread(next, batches, None)  # the first may compile
+    opening = throws.times[0] if throws else 0
     async with _connected(settings, witness) as sender:
         began, began_on_wall = time.monotonic(), time.time()
-        sent = 0
-        while sent < total:
-            await asyncio.sleep(max(began + sent * pause - time.monotonic(), _SHORTEST_PAUSE))
-            due = int(min((time.monotonic() - began) / pause + 1, total, sent + _MOST_THROWS_AT_ONCE))
-            times = 1000 * (began_on_wall + np.arange(sent, due) * pause)
-            await sender.send(replace(floor.throw(due - sent), times=times.astype(np.int64)))
-            sent = due
+        while throws:
+            due = (throws.times - opening) / (1000 * speed)
+            throws = replace(throws, times=(1000 * (began_on_wall + due)).astype(np.int64))
+            sent = 0
+            while sent < len(throws):
+                await asyncio.sleep(max(began + due[sent] - time.monotonic(), _SHORTEST_PAUSE))
+                stop = min(int(due.searchsorted(time.monotonic() - began)), sent + _MOST_THROWS_AT_ONCE)
+                await sender.send(throws.slice(sent, stop))
+                sent = stop
+            throws = await asyncio.to_thread(next, batches, None)
 
 
 class _Sender:
