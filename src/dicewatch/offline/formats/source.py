@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import re
 import shutil
 import sys
@@ -10,7 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Literal, cast
+from typing import IO, Any, Literal, cast
 
 from dicewatch.errors import DicewatchError
 from dicewatch.printable import printable
@@ -24,6 +25,33 @@ MAX_LINE_BYTES = 1 << 24
 _GZIP = b"\x1f\x8b"
 _MAGIC: dict[bytes, Kind] = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 _JSON_START = re.compile(rb'\s*(\[\s*)*(\{|\[\s*\])|^[ \t]*\{\s*"', re.MULTILINE)
+
+
+class TemporaryFileError(DicewatchError):
+    """No fault of the input's."""
+
+
+class _TemporaryBytes(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        with _blaming_the_folder():
+            return super().write(data)
+
+
+@contextmanager
+def _blaming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        folder = printable(tempfile.tempdir or "any folder")
+        raise TemporaryFileError(
+            f"cannot write a temporary file in {folder}: {error.strerror}: set TMPDIR to a folder with room"
+        ) from None
+
+
+def temporary_file() -> IO[bytes]:
+    """Gone once it is closed. A failure to write raises TemporaryFileError."""
+    with _blaming_the_folder(), tempfile.TemporaryFile(buffering=0) as file:
+        return io.BufferedRandom(_TemporaryBytes(os.dup(file.fileno()), "r+"))
 
 
 class Source:
@@ -103,7 +131,7 @@ def open_source(path: str, encoding: str | None = None) -> Iterator[Source]:
     with ExitStack() as stack:
 
         def copy_of(stream: IO[bytes]) -> IO[bytes]:
-            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy = stack.enter_context(temporary_file())
             shutil.copyfileobj(stream, copy)
             return copy
 
@@ -115,11 +143,13 @@ def open_source(path: str, encoding: str | None = None) -> Iterator[Source]:
                     source = Source(name, copy_of(source.rewind()))
             elif encoding:
                 text = io.TextIOWrapper(source.rewind(), encoding, newline="")
-                recoded = stack.enter_context(tempfile.TemporaryFile())
+                recoded = stack.enter_context(temporary_file())
                 shutil.copyfileobj(text, codecs.getwriter("utf-8")(recoded))
                 source = Source(name, recoded)
             yield source
-        except BrokenPipeError:
+        except (BrokenPipeError, TemporaryFileError):
             raise
+        except MemoryError:
+            raise DicewatchError(f"{name}: there is not enough memory to go on") from None
         except (OSError, EOFError, zlib.error, UnicodeError, DicewatchError) as error:
             raise DicewatchError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
