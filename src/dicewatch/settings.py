@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import DirectoryPath, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from dicewatch.detection.model import DEFAULT_MODEL, Model, parse_model
+from dicewatch.detection.model import BUILT_IN_MODELS, DEFAULT_MODEL, Model, parse_model
 from dicewatch.detection.rules import DAY_MS, Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.options.console import ConsoleOptions, HttpOptions
@@ -59,6 +59,8 @@ class Settings(
     def read_model(self) -> Model:
         if self.model is None:
             return DEFAULT_MODEL
+        if str(self.model) in BUILT_IN_MODELS and not self.model.is_file():
+            return BUILT_IN_MODELS[str(self.model)]
         try:
             return parse_model(self.model.read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeError, DicewatchError) as error:

@@ -16,7 +16,13 @@ Hashes = NDArray[np.uint64]
 
 NO_SEQ = -(2**63)
 OFFSET_BITS = 48
-UNSET: dict[str, np.generic] = {"seqs": np.int64(NO_SEQ), "origins": np.int64(-1), "excused": np.uint8(0)}
+UNSET: dict[str, np.generic] = {
+    "seqs": np.int64(NO_SEQ),
+    "origins": np.int64(-1),
+    "excused": np.uint8(0),
+    "strays": np.int16(-1),
+    "stated_times": np.int64(-1),
+}
 """The columns of `Events` that may be left out, and what they then hold."""
 _OMITTED: Any = object()
 
@@ -108,6 +114,10 @@ class Events:
     """Where in Kafka the event was, or -1: its partition above `OFFSET_BITS` bits of offset."""
     excused: Bytes = _OMITTED
     """1 where the table or its feed is at fault. Such a throw is decoded, and is evidence against no gambler."""
+    strays: NDArray[np.int16] = _OMITTED
+    """In an event that was rejected for a number that is no face, and so has no faces: that number. Else -1."""
+    stated_times: Integers = _OMITTED
+    """Where a wild time was replaced, the time that the event gave. Else -1."""
 
     def __post_init__(self) -> None:
         for name, value in UNSET.items():

@@ -37,7 +37,7 @@ class Segment(Struct, tag="segment", frozen=True):
 
 
 class Span(Struct, frozen=True):
-    """One stay at one table: the video to pull."""
+    """Throws at one table, with no long pause among them: the video to pull."""
 
     table_id: str
     start: Time
@@ -45,14 +45,23 @@ class Span(Struct, frozen=True):
 
 
 class Suspected(Struct, frozen=True):
-    """The bias that fits best. Faces count from 1; kinds may be added."""
+    """The bias that fits best. Kinds may be added."""
 
     kind: str
     faces: list[int]
+    dice: list[list[int]] | None = None
+    """For a `pair`, the faces that each of the two shows."""
+
+
+class Thrower(Struct, frozen=True):
+    """Somebody who threw at a table that is in doubt. An unrated player has no id."""
+
+    gambler_id: str | None
+    rolls: int
 
 
 class Alert(Struct, tag="alert", frozen=True):
-    """A gambler's evidence passed the threshold. The highest revision of an id is its current state."""
+    """A gambler's or a table's evidence passed the threshold. An id's highest revision is its current state."""
 
     id: str
     revision: int
@@ -74,6 +83,11 @@ class Alert(Struct, tag="alert", frozen=True):
     suspected: Suspected
     recent_faces: list[int]
     summary: str
+    subject: Literal["gambler", "table"] = "gambler"
+    throwers: list[Thrower] = []
+    withdrawn: str | None = None
+    """The id of the table's alert that explains this one."""
+    spans_left_out: int = 0
 
 
 class Rejected(Struct, tag="rejected", frozen=True, kw_only=True):
@@ -104,6 +118,7 @@ class ModelVersion(Struct, tag="model", frozen=True, kw_only=True):
     start: list[float]
     transition: Matrix
     emission: Matrix
+    first_face: int = 1
 
 
 Finding = Segment | Alert

@@ -25,7 +25,7 @@ from dicewatch.markov.estimation import expected_counts, normalize_rows
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.sequences import Visits, gather_visits
 from dicewatch.offline.threads import ahead
-from dicewatch.offline.wording import counted
+from dicewatch.wording import counted
 
 TOLERANCE = 1e-4
 """EM ends when a step changes no log of a probability by more."""

@@ -13,7 +13,7 @@ from dicewatch.events.columns import Events
 from dicewatch.events.messages import Alert, Finding, Segment, encode
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.threads import ahead
-from dicewatch.offline.wording import counted
+from dicewatch.wording import counted
 
 MOST_SEGMENTS = 20
 

@@ -11,7 +11,7 @@ from dicewatch.detection.model import Model
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
 from dicewatch.events.packed import PackedColumn, PackedEvents
-from dicewatch.stream.topics import MAX_RECORD_BYTES
+from dicewatch.stream.kafka.producing import MAX_RECORD_BYTES
 
 
 class Rolls(Struct, tag=0, array_like=True, omit_defaults=True):
