@@ -8,18 +8,13 @@ from datetime import datetime, tzinfo
 
 from msgspec import Struct
 
-from dicewatch.events.messages import Alert, Span
+from dicewatch.events.fields import UNRATED_PREFIX
+from dicewatch.events.messages import Alert, Span, Suspected, Thrower
 
-_BIASES = {
-    "weighted": "weighted towards {}",
-    "flats": "flats that favour {}",
-    "missing": "missing {}",
-    "scarce": "too few of {}",
-    "uneven": "uneven, favouring {}",
-}
 _STATE_NOTES = {
     "live": "live",
     "ended": "ended, which does not clear the {subject}",
+    "withdrawn": "withdrawn: the table's alert {withdrawn} explains it, and it accuses nobody",
 }
 
 
@@ -35,30 +30,35 @@ class AlertWords(Struct, frozen=True):
     state_note: str
     """The state, and what it means for the subject."""
     suspicion: str
-    """Such as "missing 1, 2 and 3"."""
+    """Such as "missing 1,2,3" or "pair 1-3-5 and 2-4-6". The alert's `summary` has the whole sentence."""
     evidence: str
     throwers: list[str]
     """Of a table's alert, such as "G-17 (48 rolls)"."""
+    spans_left_out: str
+    """Empty if every span is listed."""
 
 
 def alert_words(alert: Alert) -> AlertWords:
-    subject, name = "gambler", alert.gambler_id
-    state = "ended" if alert.status == "ended" else "live"
+    subject = alert.subject
+    name = alert.gambler_id.removeprefix(UNRATED_PREFIX) if subject == "table" else alert.gambler_id
+    state = "withdrawn" if alert.withdrawn else "ended" if alert.status == "ended" else "live"
     return AlertWords(
         subject=subject,
         name=name,
         title=f"{subject.capitalize()} {name}",
         state=state,
-        state_note=_STATE_NOTES[state].format(subject=subject),
-        suspicion=_suspicion(alert),
+        state_note=_STATE_NOTES[state].format(subject=subject, withdrawn=alert.withdrawn),
+        suspicion=_suspicion(alert.suspected),
         evidence=f"{alert.evidence:.1f} at its peak, against a threshold of {alert.threshold:.1f}",
-        throwers=[],
+        throwers=[_thrower(thrower) for thrower in alert.throwers],
+        spans_left_out=_spans_left_out(alert),
     )
 
 
 def video(alert: Alert, zone: tzinfo | None = None) -> list[str]:
     """A line for each span. Without a zone, the times stay as the message has them."""
-    return [_span(span, zone) for span in alert.spans]
+    left_out = _spans_left_out(alert)
+    return [_span(span, zone) for span in alert.spans] + ([left_out] if left_out else [])
 
 
 def caveat(false_alarm_rolls: float) -> str:
@@ -83,10 +83,21 @@ def listed(items: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _suspicion(alert: Alert) -> str:
-    kind, faces = alert.suspected.kind, listed(alert.suspected.faces)
-    # A later version may add kinds.
-    return _BIASES[kind].format(faces) if kind in _BIASES else f"{kind} {faces}".rstrip()
+def _suspicion(suspected: Suspected) -> str:
+    dice = listed("-".join(map(str, die)) for die in suspected.dice or [])
+    return f"{suspected.kind} {dice or ','.join(map(str, suspected.faces))}".rstrip()
+
+
+def _thrower(thrower: Thrower) -> str:
+    return f"{thrower.gambler_id or 'unrated'} ({counted(thrower.rolls, 'roll')})"
+
+
+def _spans_left_out(alert: Alert) -> str:
+    return (
+        f"{counted(alert.spans_left_out, 'more span')} did not fit in the alert"
+        if alert.spans_left_out
+        else ""
+    )
 
 
 def _span(span: Span, zone: tzinfo | None) -> str:
