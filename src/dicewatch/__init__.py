@@ -4,7 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["HMM", "ImpossibleSequenceError", "MarkovChain", "MarkovError", "StreamingDecoder"]
+__all__ = [
+    "HMM",
+    "ImpossibleSequenceError",
+    "MarkovChain",
+    "MarkovError",
+    "StreamingDecoder",
+    "StreamingFilter",
+]
 
 # Loaded on first use: they bring in numba, and every command imports this file.
 _MODULES = {
@@ -13,13 +20,14 @@ _MODULES = {
     "MarkovChain": "chain",
     "MarkovError": "checks",
     "StreamingDecoder": "streaming",
+    "StreamingFilter": "streaming",
 }
 
 if TYPE_CHECKING:
     from dicewatch.markov.chain import MarkovChain
     from dicewatch.markov.checks import ImpossibleSequenceError, MarkovError
     from dicewatch.markov.hmm import HMM
-    from dicewatch.markov.streaming import StreamingDecoder
+    from dicewatch.markov.streaming import StreamingDecoder, StreamingFilter
 else:
 
     def __getattr__(name: str) -> object:

@@ -47,3 +47,18 @@ def test_loaded_totals_are_those_of_loaded_dice():
     two = np.convolve(die, die)
     assert BUILT_IN_MODELS["2d6-total"].emission[1] == pytest.approx(two)
     assert BUILT_IN_MODELS["3d6-total"].emission[1] == pytest.approx(np.convolve(two, die))
+
+
+@pytest.mark.parametrize(
+    ("n_states", "n_faces", "message"),
+    [
+        (1, 6, "states is 1,"),
+        (65, 6, "states is 65,"),
+        (2, 1, "emission is 1,"),
+        (2, 256, "emission is 256,"),
+    ],
+)
+def test_a_model_of_dice_has_limits(n_states, n_faces, message):
+    stay, fair = np.eye(n_states).tolist(), [[1 / n_faces] * n_faces] * n_states
+    with pytest.raises(DicewatchError, match=message):
+        parse_model(format_model(Model([str(n) for n in range(n_states)], stay[0], stay, fair)))

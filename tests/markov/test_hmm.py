@@ -3,7 +3,7 @@ import pytest
 
 from dicewatch import HMM, ImpossibleSequenceError
 from dicewatch.markov.estimation import expected_counts, normalize_rows
-from tests.markov.oracles import CASINO, as_hmmlearn, every_path, random_model
+from tests.markov.oracles import CASINO, as_hmmlearn, every_path, extreme_model, random_model
 
 sizes = pytest.mark.parametrize("n_states", [2, 3, 4, 5])
 sparsities = pytest.mark.parametrize("zeros", [0, 0.5])
@@ -44,14 +44,8 @@ def test_equals_a_search_of_every_path(n_states, zeros):
 @pytest.mark.parametrize("n_states", [2, 3])
 def test_extreme_probabilities_equal_a_search_of_every_path(n_states):
     generator = np.random.default_rng(n_states)
-
-    def rows(*shape):
-        scales = generator.choice([1, 1, 1, 0, 1e-25, 1e-70, 1e-110, 1e-170, 1e-300, 1e-320], shape)
-        return normalize_rows(generator.random(shape) * scales)
-
     for _ in range(1000):
-        model = HMM(rows(n_states), rows(n_states, n_states), rows(n_states, 3))
-        check_against_every_path(model, generator.integers(3, size=6))
+        check_against_every_path(extreme_model(generator, n_states), generator.integers(3, size=6))
 
 
 @pytest.mark.parametrize("n_states", [1, 2, 3, 4, 5, 16, 260])
@@ -87,6 +81,7 @@ def test_many_equal_one_at_a_time():
     sequences = [[0, 1, 1], [], [1] * 1000 + [0] * 2000, [0], (1, 0, 0, 1), []]
     paths, log_probabilities = model.viterbi_many(sequences)
     likelihoods, posteriors = model.log_likelihood_many(sequences), model.posteriors_many(sequences)
+    filtered = model.filter_many(sequences)
     tables = model.start, model.transition, model.emission
     offsets = np.cumsum([0, *map(len, sequences)])
     _, counts = expected_counts(*tables, np.concatenate(sequences).astype(np.uint8), offsets)
@@ -95,6 +90,7 @@ def test_many_equal_one_at_a_time():
         assert (paths[index].tolist(), log_probabilities[index]) == (path.tolist(), log_probability)
         assert likelihoods[index] == model.log_likelihood(symbols)
         np.testing.assert_array_equal(posteriors[index], model.posteriors(symbols))
+        np.testing.assert_array_equal(filtered[index], model.filter(symbols))
         assert counts[index].sum(axis=1) == pytest.approx(posteriors[index][:-1].sum(axis=0))
 
 

@@ -1,20 +1,22 @@
-from fractions import Fraction
+import json
+from operator import itemgetter
 
 import numpy as np
 import pytest
 
 from dicewatch import HMM, MarkovChain, MarkovError, StreamingDecoder
-from tests.markov.oracles import shared_data
+from tests.markov.oracles import known_cases, known_casinos
 
 
-def known(kind):
-    cases = [case for case in shared_data("known_answers.json")["vectors"] if case["kind"] == kind]
-    assert cases
-    return {case["name"]: case for case in cases}
-
-
-def check_hmm(model, case):
-    symbols = case["observations"]
+@pytest.mark.parametrize("case", known_cases("hmm"), ids=itemgetter("name"))
+def test_hidden_models(case):
+    transition, symbols = np.array(case["transition"], float), case["observations"]
+    # Some write a state that is never left as a row of zeros.
+    for state in np.flatnonzero(~transition.any(axis=1)):
+        with pytest.raises(MarkovError, match=rf"transition\[{state}\] sums to 0, not 1"):
+            HMM(case["start"], transition, case["emission"])
+        transition[state, state] = 1
+    model = HMM(case["start"], transition, case["emission"])
     path, log_probability = model.viterbi(symbols)
     found = {
         "viterbi_path": path,
@@ -24,30 +26,13 @@ def check_hmm(model, case):
         "posteriors": model.posteriors(symbols),
     }
     for name, expected in case["expected"].items():
-        np.testing.assert_allclose(found[name], expected, 0, case["abs_tolerance"], err_msg=case["name"])
+        np.testing.assert_allclose(found[name], expected, 0, case["abs_tolerance"], err_msg=name)
 
 
-def test_hidden_models():
-    for name, case in known("hmm").items():
-        if name != "non_ergodic":
-            check_hmm(HMM(case["start"], case["transition"], case["emission"]), case)
-
-
-def test_a_row_of_zeros_is_refused_and_works_once_absorbing():
-    case = known("hmm")["non_ergodic"]
-    with pytest.raises(MarkovError, match=r"transition\[1\] sums to 0, not 1"):
-        HMM(case["start"], case["transition"], case["emission"])
-    absorbing = HMM(case["start"], [case["transition"][0], [0, 1]], case["emission"])
-    check_hmm(absorbing, case)
-
-
-def test_fitted_chains():
-    for name, case in known("transition_fit").items():
-        chain = MarkovChain.fit(
-            case["states"], case["n_states"], prior=np.array(case.get("dirichlet", 1)) - 1
-        )
-        expected = case["expected"]["transition"]
-        np.testing.assert_allclose(chain.transition, expected, 0, case["abs_tolerance"], err_msg=name)
+@pytest.mark.parametrize("case", known_cases("transition_fit"), ids=itemgetter("name"))
+def test_fitted_chains(case):
+    chain = MarkovChain.fit(case["states"], case["n_states"], prior=np.array(case.get("dirichlet", 1)) - 1)
+    np.testing.assert_allclose(chain.transition, case["expected"]["transition"], 0, case["abs_tolerance"])
 
 
 def test_three_state_example():
@@ -57,12 +42,10 @@ def test_three_state_example():
     assert chain.path_probability([1, 2, 2, 1, 0]) == pytest.approx(0.0252)
 
 
-def test_durbins_casino_offline_and_streaming():
-    data = shared_data("durbin.json")
-    emission = [[float(Fraction(entry)) for entry in row] for row in data["model"]["emission"]]
-    model = HMM(data["model"]["start"], data["model"]["transition"], emission)
-    symbols = [int(face) - 1 for face in data["rolls"]]
+@pytest.mark.parametrize("casino", known_casinos())
+def test_a_casino_offline_and_streaming(casino, tmp_path):
+    (tmp_path / "casino.json").write_text(json.dumps(casino["model"] | {"states": "FL", "symbols": "123456"}))
+    model = HMM.load(tmp_path / "casino.json")
     decoder = StreamingDecoder(model)
-    assert len(symbols) == 300
-    for path in (model.viterbi(symbols).path, [*decoder.feed(symbols), *decoder.finish()]):
-        assert "".join("FL"[state] for state in path) == data["viterbi"]
+    assert model.viterbi(casino["rolls"]).path == casino["viterbi"]
+    assert decoder.feed(casino["rolls"]) + decoder.finish() == casino["viterbi"]

@@ -1,21 +1,18 @@
-"""The dice model, and the text of a model file."""
+"""The dice model: the built-in ones, and what a model file must hold to describe dice."""
 
 import math
-import tomllib
 from collections import Counter
-from fractions import Fraction
 from itertools import product
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import Matrix
+from dicewatch.markov.model_file import format_model_file, parse_model_file
 
 MAX_STATES = 64
 MAX_FACES = 255
-_SUM_TOLERANCE = 1e-3  # people type 0.1667 for a sixth
 
 
 class Model(Struct, frozen=True, omit_defaults=True):
@@ -57,67 +54,36 @@ BUILT_IN_MODELS = {f"d{sides}": _built_in(sides) for sides in (4, 6, 8, 10, 12, 
 DEFAULT_MODEL = BUILT_IN_MODELS["d6"]
 
 
-class _ModelFile(Struct):
-    states: Annotated[list[str], Meta(min_length=2, max_length=MAX_STATES)]
-    start: list[float | str]
-    transition: list[list[float | str]]
-    emission: list[Annotated[list[float | str], Meta(min_length=2, max_length=MAX_FACES)]]
-    first_face: Annotated[int, Meta(ge=0, le=MAX_FACES)] = 1
-
-
 def parse_model(text: str) -> Model:
     """From TOML or JSON. Raises DicewatchError, naming the entry at fault."""
-    try:
-        table = msgspec.json.decode(text) if text.lstrip().startswith("{") else tomllib.loads(text)
-        file = msgspec.convert(table, _ModelFile)
-    except (msgspec.DecodeError, tomllib.TOMLDecodeError) as error:
-        raise DicewatchError(str(error).replace("`$.", "`")) from None
-    n_states = len(file.states)
-    if len(set(file.states)) < n_states:
-        raise DicewatchError("states has a name twice")
-    for name, rows in (("transition", file.transition), ("emission", file.emission)):
-        if len(rows) != n_states:
-            raise DicewatchError(f"{name} has {len(rows)} rows for {n_states} states")
-    n_faces = len(file.emission[0])
+    file = parse_model_file(text)
+    assert file.emission is not None
     model = Model(
-        file.states,
-        _distribution("start", file.start, n_states),
-        [_distribution(f"transition[{i}]", row, n_states) for i, row in enumerate(file.transition)],
-        [_distribution(f"emission[{i}]", row, n_faces) for i, row in enumerate(file.emission)],
-        file.first_face,
+        [str(state) for state in file.states],
+        file.start.tolist(),
+        file.transition.tolist(),
+        file.emission.tolist(),
+        1 if file.first_face is None else file.first_face,
     )
+    for name, value, least, most in (
+        ("the number of states", len(model.states), 2, MAX_STATES),
+        ("the number of faces in emission", model.n_faces, 2, MAX_FACES),
+        ("first_face", model.first_face, 0, MAX_FACES),
+    ):
+        if not least <= value <= most:
+            raise DicewatchError(f"{name} is {value}, not from {least} to {most}")
     if 0 in model.emission[0]:
         raise DicewatchError(
             f"emission[0][{model.emission[0].index(0)}] is 0, but a fair die shows every face"
+        )
+    faces = range(model.first_face, model.first_face + model.n_faces)
+    if file.symbols is not None and list(map(str, file.symbols)) != list(map(str, faces)):
+        raise DicewatchError(
+            f"symbols should be the faces {faces[0]} to {faces[-1]} in order, or be left out"
         )
     return model
 
 
 def format_model(model: Model) -> str:
     """TOML that `parse_model` reads back."""
-    fields = msgspec.to_builtins(model)
-    # A JSON array of numbers or strings is a TOML array too.
-    arrays = {
-        name: msgspec.json.format(msgspec.json.encode(value), indent=0) for name, value in fields.items()
-    }
-    return "".join(f"{name} = {array.decode()}\n" for name, array in arrays.items())
-
-
-def _distribution(name: str, entries: list[float | str], length: int) -> list[float]:
-    if len(entries) != length:
-        raise DicewatchError(f"{name} has {len(entries)} entries, not {length}")
-    row = [_probability(f"{name}[{i}]", entry) for i, entry in enumerate(entries)]
-    total = math.fsum(row)
-    if abs(total - 1) > _SUM_TOLERANCE:
-        raise DicewatchError(f"{name} sums to {total:g}, not 1")
-    return row if abs(total - 1) < 1e-12 else [entry / total for entry in row]
-
-
-def _probability(name: str, entry: float | str) -> float:
-    try:
-        value = float(Fraction(entry) if isinstance(entry, str) and "/" in entry else entry)
-    except (ValueError, ArithmeticError):
-        value = math.nan
-    if not 0 <= value <= 1:
-        raise DicewatchError(f"{name} is {entry!r}, not a probability")
-    return value
+    return format_model_file(msgspec.to_builtins(model))

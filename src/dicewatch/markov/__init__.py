@@ -1,1 +1,1 @@
-"""Markov chains and hidden Markov models. Knows nothing of dice, time or I/O."""
+"""Markov chains and hidden Markov models. Knows nothing of dice, time or the network."""

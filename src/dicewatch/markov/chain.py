@@ -1,28 +1,47 @@
 """Markov chains whose states are seen."""
 
 import math
-from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dicewatch.markov import checks
-from dicewatch.markov.arrays import Floats, Indices, Integers, Packed
-from dicewatch.markov.checks import MarkovError, Seed, Sequences
+from dicewatch.markov.alphabet import Alphabet, Labelled, Labels
+from dicewatch.markov.arrays import Floats, Integers, Packed
+from dicewatch.markov.checks import MarkovError, Seed
 from dicewatch.markov.estimation import normalize_rows
 from dicewatch.markov.long_run import closed_classes, stationary_within
+from dicewatch.markov.orders import OrderScores, block_counts, blocks_of, count_blocks, score_orders
 from dicewatch.markov.sampling import draw_path
-
-MAX_BLOCKS = 4096  # a matrix of 128 MiB
+from dicewatch.markov.saving import FilePath, loading, save_model
+from dicewatch.markov.sequences import Sequences, many_sequences, one_sequence
 
 
 class MarkovChain:
-    """A first-order chain. States count from 0, rows are the from-state, and logs are natural."""
+    """A first-order chain. Rows are the from-state, and logs are natural. It never changes.
 
-    def __init__(self, start: ArrayLike, transition: ArrayLike) -> None:
+    States count from 0, unless `states` labels them.
+    """
+
+    def __init__(self, start: ArrayLike, transition: ArrayLike, *, states: Labels | None = None) -> None:
         self._start = checks.distributions("start", start, (None,))
         self._transition = checks.distributions("transition", transition, (self.n_states, self.n_states))
+        self._states = Alphabet.of_table("states", states, self.n_states)
+
+    @classmethod
+    def _unchecked(cls, start: Floats, transition: Floats, states: Alphabet) -> Self:
+        """From read-only tables that the library made itself."""
+        chain = cls.__new__(cls)
+        chain._start, chain._transition, chain._states = start, transition, states
+        return chain
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_start": self.start, "_transition": self.transition, "states": self.states}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """NumPy's copies are writable, so a copied or unpickled chain is made anew."""
+        MarkovChain.__init__(self, state["_start"], state["_transition"], states=state.get("states"))
 
     @property
     def start(self) -> Floats:
@@ -36,40 +55,57 @@ class MarkovChain:
     def n_states(self) -> int:
         return len(self._start)
 
+    @property
+    def states(self) -> Labels:
+        """The labels, in the tables' order."""
+        return self._states.labels
+
     def __repr__(self) -> str:
-        return f"MarkovChain(start={self.start!r}, transition={self.transition!r})"
+        labels = self._states.as_argument("states")
+        return f"MarkovChain(start={self.start!r}, transition={self.transition!r}{labels})"
+
+    def save(self, path: FilePath) -> None:
+        """As a model file with no `emission`: JSON if the name ends in .json, and else TOML."""
+        save_model(path, self.states, start=self.start, transition=self.transition)
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        with loading(path, hidden=False) as file:
+            return cls(file.start, file.transition, states=file.states)
 
     @classmethod
     def fit(
         cls,
-        sequences: Sequences | Iterable[int | None] | Iterable[Sequence[int | None]],
-        n_states: int,
+        sequences: Sequences,
+        n_states: int | Labels,
         *,
         order: int = 1,
         prior: ArrayLike = 0,
         start_prior: ArrayLike = 0,
     ) -> Self:
-        """The most likely chain for one sequence or many. None in a sequence is a gap in the record.
+        """The most likely chain for one sequence or many. No step is counted across a missing state.
 
-        The priors are added to the counts: one number for all, or one for each. A state that was never left
-        gets a uniform row. With an `order` above 1, the result's states are those of `blocks`.
+        The states' labels may stand in place of `n_states`. The priors are added to the counts: one number
+        for all, or one for each. A state that was never left gets a uniform row. With an `order` above 1, the
+        result's states are those of `blocks`.
         """
-        n_blocks = _count_blocks(n_states, order)
-        packed, begins_sequence = _cut_at_gaps(sequences, n_states)
-        lengths = np.diff(packed.offsets)
-        # How many states follow each one within its piece.
-        room = np.repeat(packed.offsets[1:], lengths) - np.arange(len(packed.values)) - 1
-        blocks = _blocks(packed.values, n_states, order)
-        firsts = blocks[packed.offsets[:-1][begins_sequence & (lengths >= order)]]
-        followed = np.flatnonzero(room >= order)
-        steps = blocks[followed] * n_states + packed.values[followed + order]
-        start_counts = np.bincount(firsts, minlength=n_blocks)
-        counts = np.bincount(steps, minlength=n_blocks * n_states).reshape(n_blocks, n_states)
+        states = Alphabet("n_states", n_states)
+        start_counts, counts = block_counts(
+            many_sequences("sequences", sequences, states), states.size, order
+        )
         start = start_counts + checks.pseudo_counts("start_prior", start_prior, start_counts.shape)
         table = counts + checks.pseudo_counts("prior", prior, counts.shape)
         if not (start.any() or table.any()):
             raise MarkovError(f"sequences hold nothing to fit a chain of order {order} to")
+        if order == 1:
+            return cls(normalize_rows(start), normalize_rows(table), states=states.labels)
         return cls.of_order(order, normalize_rows(start), normalize_rows(table))
+
+    @staticmethod
+    def score_orders(sequences: Sequences, n_states: int | Labels, max_order: int) -> OrderScores:
+        """The log likelihood, AIC and BIC of the best chain of each order, from 0 (independent states) up."""
+        states = Alphabet("n_states", n_states)
+        return score_orders(many_sequences("sequences", sequences, states), states.size, max_order)
 
     @classmethod
     def of_order(cls, order: int, start: ArrayLike, table: ArrayLike) -> Self:
@@ -79,7 +115,7 @@ class MarkovChain:
         """
         table = checks.distributions("table", table, (None, None))
         n_states = table.shape[1]
-        n_blocks = _count_blocks(n_states, order)
+        n_blocks = count_blocks(n_states, order)
         if len(table) != n_blocks:
             raise MarkovError(f"table has {len(table)} rows, but order {order} needs {n_blocks}")
         blocks = np.arange(n_blocks)[:, None]
@@ -88,21 +124,23 @@ class MarkovChain:
         return cls(start, transition)
 
     @staticmethod
-    def blocks(states: ArrayLike, n_states: int, order: int) -> Integers:
+    def blocks(states: Labelled, n_states: int | Labels, order: int) -> Integers:
         """Each run of `order` states as one number in base `n_states`, the oldest state its first digit."""
-        _count_blocks(n_states, order)
-        return _blocks(checks.indices("states", states, n_states), n_states, order)
+        alphabet = Alphabet("n_states", n_states)
+        count_blocks(alphabet.size, order)
+        return blocks_of(alphabet.encode_complete("states", states), alphabet.size, order)
 
-    def path_probability(self, states: ArrayLike, *, given_first: bool = False) -> float:
+    def path_probability(self, states: Labelled, *, given_first: bool = False) -> float:
         """Underflows to 0 on long paths: use `log_path_probability` for those."""
         return math.exp(self.log_path_probability(states, given_first=given_first))
 
-    def log_path_probability(self, states: ArrayLike, *, given_first: bool = False) -> float:
-        return self._log_probability(checks.one_sequence("states", states, self.n_states), given_first)
+    def log_path_probability(self, states: Labelled, *, given_first: bool = False) -> float:
+        """A missing state may be any. `given_first` takes the first known state as given."""
+        return self._log_probability(one_sequence("states", states, self._states), given_first)
 
     def log_likelihood(self, sequences: Sequences, *, given_first: bool = False) -> float:
         """Of one sequence, or of many independent ones together. Minus infinity if any is impossible."""
-        return self._log_probability(checks.many_sequences(sequences, self.n_states), given_first)
+        return self._log_probability(many_sequences("sequences", sequences, self._states), given_first)
 
     def step(self, steps: int) -> Floats:
         """The matrix of probabilities of being in each state `steps` steps after each state."""
@@ -121,8 +159,9 @@ class MarkovChain:
         first, *others = closed_classes(self.transition)
         if others:
             raise MarkovError(
-                f"no single stationary distribution: states {first[0]} and {others[0][0]} are in separate "
-                "closed classes; stationary_distributions() gives one for each"
+                f"no single stationary distribution: states {self.states[first[0]]!r} and "
+                f"{self.states[others[0][0]]!r} are in separate closed classes; "
+                "stationary_distributions() gives one for each"
             )
         return stationary_within(self.transition, first)
 
@@ -131,51 +170,40 @@ class MarkovChain:
         classes = closed_classes(self.transition)
         return np.array([stationary_within(self.transition, states) for states in classes])
 
-    def sample(self, length: int, seed: Seed = None) -> Integers:
-        length = checks.whole_number("length", length)
-        return draw_path(self.start, self.transition, length, np.random.default_rng(seed))
+    def sample(self, length: int, seed: Seed = None) -> Labelled:
+        return self._states.decode(
+            draw_path(self.start, self.transition, length, np.random.default_rng(seed))
+        )
 
     def _log_probability(self, sequences: Packed, given_first: bool) -> float:
         states, offsets = sequences
+        if states.max(initial=0) == self._states.missing:
+            return self._log_probability_across_gaps(sequences, given_first)
         factors = np.empty(len(states))
         factors[1:] = self.transition[states[:-1], states[1:]]
         firsts = offsets[:-1][np.diff(offsets) > 0]
         factors[firsts] = 1 if given_first else self.start[states[firsts]]
         return log_product(factors)
 
+    def _log_probability_across_gaps(self, sequences: Packed, given_first: bool) -> float:
+        known = np.flatnonzero(sequences.values != self._states.missing)
+        states, begins = (
+            sequences.values[known],
+            sequences.offsets[sequences.offsets.searchsorted(known, "right") - 1],
+        )
+        previous = np.append(-1, known)[:-1]
+        is_first = previous < begins
+        # From the known state before, or else from the sequence's beginning.
+        distances = known - np.maximum(previous, begins)
+        factors = np.ones(len(known))
+        for distance in np.unique(distances):
+            steps, group = self.step(distance), np.flatnonzero(distances == distance)
+            firsts, others = group[is_first[group]], group[~is_first[group]]
+            factors[others] = steps[states[others - 1], states[others]]
+            factors[firsts] = 1 if given_first else (self.start @ steps)[states[firsts]]
+        return log_product(factors)
+
 
 def log_product(probabilities: Floats) -> float:
     with np.errstate(divide="ignore"):
         return float(np.log(probabilities).sum())
-
-
-def _count_blocks(n_states: int, order: int) -> int:
-    n_states, order = checks.whole_number("n_states", n_states, 1), checks.whole_number("order", order, 1)
-    if order > MAX_BLOCKS or n_states**order > MAX_BLOCKS:
-        raise MarkovError(f"{n_states} states at order {order} make more than {MAX_BLOCKS} blocks")
-    return int(n_states**order)
-
-
-def _blocks(states: Indices, n_states: int, order: int) -> Integers:
-    blocks = np.zeros(max(len(states) - order + 1, 0), np.int64)
-    for age in range(order):
-        blocks *= n_states
-        blocks += states[age : age + len(blocks)]
-    return blocks
-
-
-def _cut_at_gaps(sequences: Any, n_states: int) -> tuple[Packed, Any]:
-    """The pieces between gaps, and for each whether it begins a sequence."""
-    filled: list[Any] = []
-    gaps: list[tuple[int, int]] = []
-    for number, sequence in enumerate(checks.list_sequences(sequences)):
-        if isinstance(sequence, Sequence) or getattr(sequence, "dtype", None) == np.dtype(object):
-            gaps += [(number, at) for at, state in enumerate(sequence) if state is None]
-            # Filled in for the check, so that an error names the entry by the caller's own count.
-            sequence = [0 if state is None else state for state in sequence]
-        filled.append(sequence)
-    states, offsets = checks.many_sequences(filled, n_states)
-    holes = np.array([offsets[number] + at for number, at in gaps], np.int64)
-    cuts = np.union1d(offsets, holes + 1)
-    begins_sequence = np.isin(cuts[:-1], offsets)
-    return Packed(np.delete(states, holes), cuts - np.searchsorted(holes, cuts)), begins_sequence

@@ -4,9 +4,11 @@ import numpy as np
 
 from dicewatch.compiling import borrowing
 from dicewatch.markov.arrays import Floats, Integers
+from dicewatch.markov.checks import whole_number
 
 
 def draw_path(start: Floats, transition: Floats, length: int, generator: np.random.Generator) -> Integers:
+    length = whole_number("length", length)
     # The start is one more row, which the walk leaves first and never returns to.
     path = np.empty(length + 1, np.int64)
     path[0] = len(start)

@@ -1,7 +1,7 @@
 """The forward and backward recursions on plain probabilities, rescaled as they shrink.
 
 This is fast, but a state can fall so far behind that it underflows, and later turn out to be the right one.
-`_forward` notices when that may have happened and gives up; `logarithmic` then takes the sequence. The test:
+`forward` notices when that may have happened and gives up; `logarithmic` then takes the sequence. The test:
 while each state's predicted probability is either truly 0 or at least `_TRUSTED`, whatever underflowed a
 step earlier is less than 2^-100 of it.
 """
@@ -16,7 +16,7 @@ from dicewatch.markov.arrays import Floats, Indices, Integers, Width
 _RESCALE_BELOW = 2.0**-200
 _LEAST_TOTAL = 2.0**-300
 _TRUSTED = 2.0**-600
-_FAINT = 2.0**-400  # a trusted probability times anything larger stays above 0
+FAINT = 2.0**-400  # a trusted probability times anything larger stays above 0
 
 # How much `sweep` works out.
 LIKELIHOODS, POSTERIORS, COUNTS = range(3)
@@ -45,13 +45,13 @@ def sweep(
     symbol for POSTERIORS, and a row a symbol of the longest sequence for COUNTS. `pair_weights` has a matrix
     for each sequence, or one for all; times `transition`, those are the expected counts of transitions.
     """
-    zeros_are_true = not (_has_faint(start) or _has_faint(emission))
+    zeros_are_true = not (has_faint(start) or has_faint(emission))
     for index in range(len(offsets) - 1):
         sequence = symbols[offsets[index] : offsets[index + 1]]
         if len(sequence) == 0:
             continue
         rows = lattice[offsets[index] if goal == POSTERIORS else 0 :]
-        log_likelihoods[index] = _forward(
+        log_likelihoods[index] = forward(
             width, start, transition, emission, sequence, zeros_are_true, goal != LIKELIHOODS, work, rows
         )
         if goal == LIKELIHOODS or math.isnan(log_likelihoods[index]):
@@ -63,12 +63,12 @@ def sweep(
 
 
 @inlined
-def _has_faint(probabilities: Floats) -> bool:
+def has_faint(probabilities: Floats) -> bool:
     least = 1.0
     for probability in probabilities.flat:
         if probability > 0:
             least = min(least, float(probability))
-    return least < _FAINT
+    return least < FAINT
 
 
 @inlined
@@ -83,7 +83,7 @@ def _multiply(
 
 
 @borrowing
-def _forward(
+def forward(
     width: Width,
     start: Floats,
     transition: Floats,
@@ -94,7 +94,7 @@ def _forward(
     work: Floats,
     rows: Floats,
 ) -> float:
-    """Leaves P(state, symbols so far) in `rows`, each row on a scale of its own."""
+    """Leaves P(state, symbols so far) in `rows`, and the next state's in `work[0]`, each on its own scale."""
     n_states = len(width)
     log_scale, total = 0.0, 1.0
     for state in range(n_states):

@@ -1,15 +1,16 @@
-"""Viterbi decoding of a sequence that arrives piece by piece."""
+"""Decoding and filtering of a sequence that arrives piece by piece."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dicewatch.compiling import borrowing
 from dicewatch.markov import checks
+from dicewatch.markov.alphabet import Labelled
 from dicewatch.markov.arrays import Bytes, Cursors, Floats, Indices, Integers, Width, width_of
 from dicewatch.markov.checks import ImpossibleSequenceError, MarkovError
+from dicewatch.markov.filtering import Forecast, advance
 from dicewatch.markov.fixed_lag import PENDING, flush, new_slots, push
 from dicewatch.markov.hmm import HMM
-from dicewatch.markov.viterbi import log_tables, new_workspace
+from dicewatch.markov.viterbi import new_workspace
 
 MAX_LAG = 10_000_000
 
@@ -26,7 +27,7 @@ class StreamingDecoder:
         if lag > MAX_LAG:
             raise MarkovError(f"lag is {lag}, more than {MAX_LAG}")
         self._model = model
-        self._log_tables = log_tables(model.start, model.transition, model.emission)
+        self._log_tables = model._inference.log_tables
         self._slot = new_slots(1, model.n_states, lag)
         self._work = new_workspace(model.n_states)
         self._may_refuse = not restart and not model.emission.all()
@@ -38,9 +39,9 @@ class StreamingDecoder:
         """Symbols fed and not yet decided."""
         return int(self._slot[2][0, PENDING])
 
-    def feed(self, symbols: ArrayLike) -> Integers:
+    def feed(self, symbols: Labelled) -> Labelled:
         """Returns the states newly decided, oldest first. After an error, nothing of this piece was taken."""
-        piece = checks.indices("symbols", symbols, self._model.n_symbols)
+        piece = self._model._symbols.encode("symbols", symbols)
         scores, ring, cursors = self._slot
         slot = (scores.copy(), ring.copy(), cursors.copy()) if self._may_refuse else self._slot
         decided = np.empty(self.pending + len(piece), np.int64)
@@ -48,17 +49,40 @@ class StreamingDecoder:
             width_of(self._model.n_states), *self._log_tables, *slot, self._work, piece, decided
         )
         if restarts and self._may_refuse:
-            raise ImpossibleSequenceError(f"symbols[{at}] is {piece[at]}, which no surviving path can emit")
+            label = self._model.symbols[piece[at]]
+            raise ImpossibleSequenceError(f"symbols[{at}] is {label!r}, which no surviving path can emit")
         self._slot = slot
         self.forced += forced
         self.restarts += restarts
-        return decided[:count]
+        return self._model._states.decode(decided[:count])
 
-    def finish(self) -> Integers:
+    def finish(self) -> Labelled:
         """Returns the states still undecided. The next symbol begins a new sequence."""
         decided = np.empty(self.pending, np.int64)
         flush(self._model.n_states, *self._slot, self._work, 0, decided)
-        return decided
+        return self._model._states.decode(decided)
+
+
+class StreamingFilter:
+    """`HMM.filter` and `HMM.next_symbol` piece by piece, in constant memory."""
+
+    def __init__(self, model: HMM) -> None:
+        self._model = model
+        self._forecast = Forecast.begin(model._inference)
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of all the symbols so far."""
+        return self._forecast.log_likelihood
+
+    def feed(self, symbols: Labelled) -> Floats:
+        """P(state | symbols so far), a row for each symbol. After an error, nothing of this piece was taken."""
+        rows, self._forecast = advance(self._model._inference, self._forecast, self._model._one(symbols))
+        return rows
+
+    def next_symbol(self) -> Floats:
+        """The probability of each symbol to come next."""
+        return self._forecast.next_symbol(self._model.emission)
 
 
 @borrowing
