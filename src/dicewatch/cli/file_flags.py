@@ -10,8 +10,9 @@ from dicewatch.options.detection import DetectionOptions
 from dicewatch.options.feed import FeedOptions
 
 if TYPE_CHECKING:
-    from dicewatch.events.fields import Dialect
+    from dicewatch.detection.rules import Rules
     from dicewatch.offline.roll_file import RollFile
+    from dicewatch.settings import Settings
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +33,11 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_file(
-    arguments: argparse.Namespace, dialect: "Dialect", interpret_up_to: int
+    arguments: argparse.Namespace, settings: "Settings", rules: "Rules", interpret_up_to: int
 ) -> AbstractContextManager["RollFile"]:
     from dicewatch.offline.opening import open_rolls
 
+    dialect = settings.dialect(rules.model.n_faces, rules.model.first_face)
     options = {name: getattr(arguments, name) for name in ("encoding", "dates", "sheet")}
     return open_rolls(arguments.file, dialect, interpret_up_to=interpret_up_to, **options)
 

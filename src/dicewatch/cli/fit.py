@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = settings_from(arguments)
     rules = settings.rules()
-    with open_file(arguments, settings.dialect(rules.model.n_faces), _ROLLS_FASTER_WITHOUT_NUMBA) as file:
+    with open_file(arguments, settings, rules, _ROLLS_FASTER_WITHOUT_NUMBA) as file:
         from dicewatch.offline.fit import fit
 
         result = fit(file, rules)

@@ -3,7 +3,6 @@
 import argparse
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 from dicewatch.cli.file_flags import add_file_arguments, open_file
@@ -27,35 +26,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from dicewatch.offline.spill import SpooledFile
+
     if arguments.html:
         _check_target(arguments.html, arguments.file)
     settings = settings_from(arguments)
     rules = settings.rules()
     with (
-        open_file(arguments, settings.dialect(rules.model.n_faces), _ROLLS_FASTER_WITHOUT_NUMBA) as file,
-        tempfile.SpooledTemporaryFile(1 << 24) as messages,
+        open_file(arguments, settings, rules, _ROLLS_FASTER_WITHOUT_NUMBA) as file,
+        SpooledFile() as messages,
     ):
         from dicewatch.offline.report.terminal import describe
         from dicewatch.offline.scan import scan
 
         digest = scan(file, rules, messages if arguments.json else None)
-        if arguments.json:
-            messages.seek(0)
-            shutil.copyfileobj(messages, sys.stdout.buffer)
-        else:
-            print(*describe(file, rules, digest), sep="\n")
-        sys.stdout.flush()
-        status = file.conclude()
-        if not arguments.html:
-            return status
-        from dicewatch.offline.report.html import render_report
+        # The report comes first: a reader such as `head` may end this process once it prints.
+        failure = None
+        if arguments.html:
+            from dicewatch.offline.report.html import render_report
 
-        page = render_report(file, rules, digest)
-    try:
-        Path(arguments.html).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise DicewatchError(f"cannot write {printable(arguments.html)}: {error.strerror}") from None
+            failure = _write(arguments.html, render_report(file, rules, digest))
+        try:
+            if arguments.json:
+                messages.seek(0)
+                shutil.copyfileobj(messages, sys.stdout.buffer)
+            else:
+                print(*describe(file, rules, digest), sep="\n")
+            sys.stdout.flush()
+        except BrokenPipeError:
+            if not failure:
+                raise
+        status = file.conclude()
+    if failure:
+        raise failure
     return status
+
+
+def _write(report: str, page: str) -> DicewatchError | None:
+    try:
+        Path(report).write_text(page, encoding="utf-8")
+    except OSError as error:
+        return DicewatchError(f"cannot write {printable(report)}: {error.strerror}")
+    return None
 
 
 def _check_target(report: str, rolls: str) -> None:

@@ -8,6 +8,7 @@ from dicewatch import compiling
 from dicewatch.events.fields import Dialect
 from dicewatch.offline.formats.source import open_source
 from dicewatch.offline.progress import Progress
+from dicewatch.offline.spill import SpooledFile
 
 if TYPE_CHECKING:
     from dicewatch.offline.roll_file import RollFile
@@ -24,12 +25,15 @@ def open_rolls(
     interpret_up_to: int = 0,
 ) -> Iterator["RollFile"]:
     """With about `interpret_up_to` rolls or fewer, numba is never loaded in this process."""
-    with open_source(path, encoding) as source:
+    with open_source(path, encoding) as source, SpooledFile() as scratch:
         if interpret_up_to and source.holds_at_most(interpret_up_to):
             compiling.interpret()
         from dicewatch.offline.formats.parsed import ReadOptions
         from dicewatch.offline.formats.times import TimeReader
-        from dicewatch.offline.roll_file import RollFile
+        from dicewatch.offline.roll_file import FileRecording, RollFile
 
         progress = Progress(source.name, "row" if source.kind in ("parquet", "workbook") else "line")
-        yield RollFile(source, ReadOptions(dialect, TimeReader(dialect.timezone, dates), sheet), progress)
+        options = ReadOptions(dialect, TimeReader(dialect.timezone, dates), sheet)
+        yield RollFile(
+            source.name, FileRecording(source, options, progress, scratch), dialect.timezone, progress
+        )

@@ -1,6 +1,5 @@
 """Batches in a file's order to batches in decoding order, in bounded memory."""
 
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +8,7 @@ import numpy as np
 from dicewatch.events.columns import Events
 from dicewatch.events.order import decoding_order
 from dicewatch.events.packed import PackedEvents
-from dicewatch.offline.spill import SpillFile
+from dicewatch.offline.spill import SpillFile, SpooledFile
 
 HELD_ROWS = 1 << 14
 RUN_ROWS = 1 << 19
@@ -45,7 +44,7 @@ def nearly_ordered(batches: Iterable[Events]) -> Iterator[Events]:
 
 def fully_sorted(batches: Iterable[Events]) -> Iterator[Events]:
     """A merge sort through a temporary file."""
-    with tempfile.TemporaryFile() as file:
+    with SpooledFile() as file:
         spill = SpillFile[PackedEvents](file)
         runs = [_store([_sorted(events)], spill) for events in _gathered(batches, RUN_ROWS)]
         while len(runs) > MERGED_RUNS:

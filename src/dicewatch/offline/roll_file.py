@@ -1,124 +1,219 @@
-"""A file's rolls as the detector takes them: timed, in order, without resends or void events."""
+"""Recorded rolls as the detector takes them: timed, screened and in order."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from datetime import tzinfo
+from itertools import chain, pairwise
+from typing import IO, Protocol, TypeVar
 
 import numpy as np
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
-from dicewatch.events.screening.screen import FeedScreen
-from dicewatch.offline.formats.numbering import check_numbering
-from dicewatch.offline.formats.parsed import ReadOptions
+from dicewatch.events.screening.clocks import Clocks
+from dicewatch.events.screening.faults import Dice
+from dicewatch.events.screening.rejections import Cause, Causes
+from dicewatch.events.screening.screen import FileScreen
+from dicewatch.events.screening.strays import with_strays
+from dicewatch.offline.formats.numbering import NumberCounts, check_numbering
+from dicewatch.offline.formats.parsed import BadRow, ReadOptions
 from dicewatch.offline.formats.reading import read_batches
 from dicewatch.offline.formats.source import Source
 from dicewatch.offline.formats.times import NO_TIME
 from dicewatch.offline.ordering import OutOfOrderError, fully_sorted, nearly_ordered
 from dicewatch.offline.progress import Progress
+from dicewatch.offline.spill import SpillFile
 
 Result = TypeVar("Result")
+
+_MOST_FAULTS_SHOWN = 20
+
+
+class Recording(Protocol):
+    """A file, or what was read from a topic."""
+
+    dice: Dice
+    timed: bool
+    """Whether any event so far gave a time."""
+    needs_sorting: bool
+    numbers: NumberCounts
+    causes: Causes
+    """Of the events that could not be read."""
+
+    def batches(self, task: str) -> Iterator[Events]:
+        """In the order of arrival, with their strays, and with wild times replaced."""
+
+    def list_bad_events(self) -> None:
+        """Those that it has kept back in case the whole is refused."""
+
+    def remarks(self) -> Iterator[str]: ...
 
 
 class RollFile:
     """The counts are those of the last pass."""
 
-    def __init__(self, source: Source, options: ReadOptions, progress: Progress) -> None:
-        self.name = source.name
-        self._source = source
-        self._options = options
+    def __init__(self, name: str, recording: Recording, timezone: tzinfo, progress: Progress) -> None:
+        self.name = name
         self.progress = progress
-        self._needs_sorting = False
-        self._batches_reported = 0
-        self.bad_rows = self.rolls = self.resends = self.voids = self.untimed = 0
-        self.timed = False
+        self.timezone = timezone
         self.since = 0
         """Rolls before this time only warm the evidence up."""
+        self.rolls = self.resends = self.voids = 0
+        self._recording = recording
+        self._dice = recording.dice
+        self._screens: list[FileScreen] = []
+
+    @property
+    def timed(self) -> bool:
+        return self._recording.timed
+
+    @property
+    def bad_rows(self) -> int:
+        return self._recording.causes.total()
 
     def process(self, task: str, consume: Callable[[Iterator[Events]], Result]) -> Result:
         """Hand the rolls to `consume`; and again from the start, sorted, if they prove to be out of order."""
         try:
-            if not self._needs_sorting:
+            if not self._recording.needs_sorting:
                 try:
                     return consume(self._rolls(task))
                 except OutOfOrderError:
-                    self._needs_sorting = True
+                    self._recording.needs_sorting = True
             return consume(self._rolls(task))
         finally:
             self.progress.clear()
 
+    def faults(self) -> list[str]:
+        """What is wrong with any table's feed, a line each, the gravest first."""
+        found = {(table, fault.kind): fault for screen in self._screens for table, fault in screen.faults()}
+        ranked = sorted(found.items(), key=lambda item: (not item[1].excusing, item[0]))
+        lines = [
+            f"table {table}, {fault.events:,} of its events: {fault.text}"
+            for (table, _), fault in ranked[:_MOST_FAULTS_SHOWN]
+        ]
+        return lines + [f"faults not shown: {len(found) - len(lines):,}"] * (len(found) > len(lines))
+
     def conclude(self) -> int:
         """Say what was left out or assumed. Returns the exit status."""
-        if self.rolls and not self.timed:
-            self.progress.note("no times given: rolls are taken in the file's order, as one visit a gambler")
-        elif self.untimed:
-            self.progress.note(f"rows without a time, each given that of the row before: {self.untimed:,}")
-        if self.bad_rows:
-            self.progress.note(f"rows that could not be read and were left out: {self.bad_rows:,}")
+        for line in (*self.faults(), *self._recording.remarks()):
+            self.progress.note(line)
         return int(self.bad_rows > 0)
 
     def _rolls(self, task: str) -> Iterator[Events]:
-        self.rolls = self.resends = self.voids = self.untimed = 0
-        self.timed = False
-        screen = FeedScreen()
-        for ordered in self._ordered(task):
-            screened = screen.screen(ordered, np.arange(len(ordered)))
-            self.resends += screened.resent
-            self.voids += screened.void
-            events = screened.events
-            if len(screened.order) < len(events):
-                events = events.take(screened.order)
-            if len(events):
-                self.rolls += len(events.faces.data)
-                yield events
+        self.rolls = self.resends = self.voids = 0
+        self._screens = [screen := FileScreen(self._dice)]
+        for events in self._ordered(task, screen):
+            self.rolls += len(events.faces.data)
+            yield events
+        if self._recording.numbers.look_wrong() and not screen.has_a_sound_table():
+            raise self._recording.numbers.refusal()
+        self._recording.list_bad_events()
         if not self.rolls:
-            raise DicewatchError("no row could be read" if self.bad_rows else "it holds no rolls")
+            for _, reason, count in self._recording.causes.commonest():
+                raise DicewatchError(f"no row could be read; the commonest fault ({count:,}) is {reason}")
+            raise DicewatchError("it holds no rolls")
 
-    def _ordered(self, task: str) -> Iterator[Events]:
-        batches = self._as_filed("sorting" if self._needs_sorting else task)
+    def _ordered(self, task: str, screen: FileScreen) -> Iterator[Events]:
+        sorting = self._recording.needs_sorting
+        batches = self._recording.batches("sorting" if sorting else task)
         for first in batches:
             if self.timed:
-                break
-            yield first  # with no times, sorting would shuffle a gambler's rolls by table
-        else:
-            return
-        total = 0
+                rest = chain([first], batches)
+                if sorting:
+                    yield from self._screened(self._sorted(rest, task), screen)
+                else:
+                    yield from nearly_ordered(self._screened(rest, screen))
+                return
+            # With no times, sorting would shuffle a gambler's rolls by table.
+            yield from self._screened(iter([first]), screen)
 
-        def rest() -> Iterator[Events]:
+    def _sorted(self, batches: Iterator[Events], task: str) -> Iterator[Events]:
+        """A replay with no `seq` is plainest in the order of arrival, so that is looked at first."""
+        self._screens.append(screen := FileScreen(self._dice))
+        total = done = 0
+
+        def fresh() -> Iterator[Events]:
             nonlocal total
-            total += len(first)
-            yield first
-            for events in batches:
+            for batch in batches:
+                events, resent = screen.without_resends(batch)
+                self.resends += resent
                 total += len(events)
                 yield events
 
-        if not self._needs_sorting:
-            yield from nearly_ordered(rest())
-            return
-        done = 0
-        for events in fully_sorted(rest()):
+        for events in fully_sorted(fresh()):
             done += len(events)
             self.progress.show(task, done / total)
             yield events
 
-    def _as_filed(self, task: str) -> Iterator[Events]:
-        last_time = 0
-        for index, batch in enumerate(read_batches(self._source, self._options)):
-            if index == self._batches_reported:
-                check_numbering(batch, self._options.dialect.n_faces)
-                self._batches_reported += 1
-                self.bad_rows += len(batch.bad_rows)
-                for bad in batch.bad_rows:
-                    self.progress.bad_row(bad.line, bad.reason)
-            self.progress.show(task, self._source.share_read())
-            times = batch.events.times
-            if not len(times):
-                continue
+    def _screened(self, batches: Iterator[Events], screen: FileScreen) -> Iterator[Events]:
+        for batch in batches:
+            events, kept, tally = screen.screen(batch, self.timed)
+            self.resends += tally.resent
+            self.voids += tally.void
+            if len(kept):
+                yield events.take(kept) if len(kept) < len(events) else events
+
+
+class FileRecording:
+    def __init__(self, source: Source, options: ReadOptions, progress: Progress, scratch: IO[bytes]) -> None:
+        self._source, self._options, self._progress = source, options, progress
+        self.timed = self.needs_sorting = False
+        self.dice = Dice(options.dialect.n_faces, options.dialect.first_face)
+        self.numbers = NumberCounts(self.dice)
+        self.causes = Causes()
+        self._untimed = self._skipped = self._batches_counted = 0
+        self._spill = SpillFile[list[BadRow]](scratch)
+        self._kept_back: list[int] = []
+
+    def batches(self, task: str) -> Iterator[Events]:
+        self.timed, self._untimed = False, 0
+        clocks, last_time = Clocks(), 0
+        for events, upcoming in pairwise(chain(self._as_filed(task), [None])):
+            assert events is not None
+            times = events.times
             given = times != NO_TIME
             if not self.timed and given.any():
                 self.timed, last_time = True, int(times[given.argmax()])
             if not given.all():
-                self.untimed += int((~given).sum())
+                self._untimed += int((~given & (events.strays < 0)).sum())
                 latest_given = np.maximum.accumulate(np.where(given, np.arange(len(times)), -1))
                 times[:] = np.append(times, last_time)[latest_given]
             last_time = int(times[-1])
-            yield batch.events
+            if self.timed:
+                clocks.mend(0, events, upcoming=upcoming)
+            yield events
+
+    def list_bad_events(self) -> None:
+        while self._kept_back:
+            self._list(self._spill.get(self._kept_back.pop(0)))
+
+    def remarks(self) -> Iterator[str]:
+        if not self.timed:
+            yield "no times given: rolls are taken in the file's order, as one visit a gambler"
+        elif self._untimed:
+            yield f"rows without a time, each given that of the row before: {self._untimed:,}"
+        if self._skipped:
+            yield f"rows that are not rolls, and were skipped: {self._skipped:,}"
+        if self.causes.total():
+            yield f"rows that could not be read and were left out: {self.causes.total():,}"
+
+    def _as_filed(self, task: str) -> Iterator[Events]:
+        for index, batch in enumerate(read_batches(self._source, self._options)):
+            events, _ = with_strays(batch.events, batch.strays, batch.stray_places, *self.dice)
+            if index == self._batches_counted:
+                if not len(batch.strays):
+                    check_numbering(batch, self._options.dialect.n_faces)
+                self._batches_counted += 1
+                self._skipped += batch.skipped
+                self.numbers.add(events)
+                self.causes.add(Cause("", bad.reason) for bad in batch.bad_rows)
+                if self._kept_back or self.numbers.look_wrong():
+                    self._kept_back.append(self._spill.put(batch.bad_rows))
+                else:
+                    self._list(batch.bad_rows)
+            self._progress.show(task, self._source.share_read())
+            if len(events):
+                yield events
+
+    def _list(self, bad_rows: list[BadRow]) -> None:
+        for bad in bad_rows:
+            self._progress.bad_row(bad.line, bad.reason)

@@ -2,9 +2,29 @@
 
 import io
 import pickle
+import tempfile
 from typing import IO, Generic, TypeVar
 
+from dicewatch.offline.formats.source import temporary_file
+
 Value = TypeVar("Value")
+
+_MOST_IN_MEMORY = 1 << 24
+
+
+class SpooledFile(tempfile.SpooledTemporaryFile[bytes]):
+    """In memory while it is small, and then a `temporary_file`."""
+
+    _file: IO[bytes]
+
+    def __init__(self) -> None:
+        super().__init__(_MOST_IN_MEMORY)
+
+    def rollover(self) -> None:
+        if isinstance(memory := self._file, io.BytesIO):
+            self._file = temporary_file()
+            self._file.write(memory.getbuffer())
+            self._file.seek(memory.tell())
 
 
 class SpillFile(Generic[Value]):

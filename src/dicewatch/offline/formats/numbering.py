@@ -2,8 +2,35 @@
 
 import re
 
+import numpy as np
+
 from dicewatch.errors import DicewatchError
+from dicewatch.events.columns import Events
+from dicewatch.events.screening.faults import Dice, diagnose
+from dicewatch.events.screening.records import NUMBERS
+from dicewatch.events.screening.strays import is_misnumbered
 from dicewatch.offline.formats.parsed import ParsedRows
+
+
+class NumberCounts:
+    """How often a file holds each number, as written."""
+
+    def __init__(self, dice: Dice) -> None:
+        self._dice = dice
+        self._counts = np.zeros(512, np.int64)
+
+    def add(self, events: Events) -> None:
+        n_faces, first = self._dice
+        self._counts[first : first + n_faces] += np.bincount(events.faces.data, minlength=n_faces)
+        self._counts += np.bincount(events.strays[events.strays >= 0], minlength=len(self._counts))
+
+    def look_wrong(self) -> bool:
+        return is_misnumbered(self._counts, *self._dice)
+
+    def refusal(self) -> DicewatchError:
+        counts = np.add.reduceat(self._counts, np.arange(NUMBERS))
+        return DicewatchError(diagnose(counts, self._dice, "--model "))
+
 
 _FEWEST_STRAYS = 10
 _STRAY_FACE = re.compile(r"(?:^|: )'?([0-9]{1,3})(?:\.0)?'? is not a whole number from 1 to ")
