@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -47,15 +48,18 @@ def _compile(function: Function, inline: str) -> Function:
     import numba
 
     # No fastmath: a replay on another machine must give the same bits.
-    kernel = numba.njit(cache=True, nogil=True, error_model="numpy", inline=inline)(function)
+    kernel = numba.njit(nogil=True, error_model="numpy", inline=inline)(function)
     if kernel is not function:  # as it is under NUMBA_DISABLE_JIT
-        # numba watches only a kernel's own file. After an upgrade it would keep old steps from its imports.
-        kernel._cache._cache_file._source_stamp = _digest_with_imports(Path(function.__code__.co_filename))
+        with suppress(RuntimeError):  # no folder is writable, so every start compiles
+            kernel.enable_caching()
+            # numba watches only a kernel's own file. After an upgrade it would keep old steps from its imports.
+            source = Path(function.__code__.co_filename)
+            kernel._cache._cache_file._source_stamp = _digest_with_imports(source)
     return cast(Function, kernel)
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first call, and keep the machine code on disk."""
+    """Compile on first call, and keep the machine code on disk if any folder for it is writable."""
     return _compile(function, "never")
 
 
