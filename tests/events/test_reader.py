@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicewatch.events.columns import NO_SEQ, Ragged
+from dicewatch.events.decoders.faults import MAX_EVENTS, MAX_MESSAGE_BYTES
 from dicewatch.events.fields import Dialect, read_time
-from dicewatch.events.reader import MAX_EVENTS, MAX_MESSAGE_BYTES, REJECTION_CODES, EventReader
+from dicewatch.events.reader import REJECTION_CODES, EventReader
 
 KAFKA_TIME = 1_700_000_000_000
 GOOD = {"table_id": "T1", "gambler_id": "g", "face": 6, "ts": 1_798_906_841_000}

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Ragged
 from dicewatch.events.fields import Dialect
 from dicewatch.events.reader import EventReader
@@ -50,8 +49,8 @@ def test_an_arrays_bad_event_is_named_by_line_and_place(path, capsys):
     text = json.dumps([EVENTS[0], EVENTS[0] | {"face": 9}, EVENTS[1]], indent=1)
     assert read_rows(path, text) == ROWS[:2]
     assert complaints(capsys) == ["line 8: event 2: face: 9 is not a whole number from 1 to 6"]
-    with pytest.raises(DicewatchError, match="line 11: not a valid JSON array"):
-        read_rows(path, text.replace(": 9,", ": nine,"))
+    assert read_rows(path, text.replace(": 9,", ": nine,")) == ROWS[:2]
+    assert complaints(capsys)[0].startswith("line 8: event 2: not valid JSON")
 
 
 @pytest.mark.parametrize("face", [2, "2"])

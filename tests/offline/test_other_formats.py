@@ -53,8 +53,8 @@ def test_parquet_gzipped_in_batches_with_a_bad_row(path, capsys, monkeypatch):
 
 
 def test_parquet_that_cannot_be_read(path):
-    pyarrow.parquet.write_table(pa.table(COLUMNS | {"gambler_id": [{"a": 1}] * 2}), path)
-    with pytest.raises(DicewatchError, match="gambler_id cannot be a struct"):
+    pyarrow.parquet.write_table(pa.table(COLUMNS | {"gambler_id": [[1]] * 2}), path)
+    with pytest.raises(DicewatchError, match="gambler_id cannot be a list"):
         read_rows(path)
     with pytest.raises(DicewatchError, match="cannot be read as Parquet"):
         read_rows(path, path.read_bytes()[:-20])
@@ -105,9 +105,9 @@ def test_a_run_of_digits(path, capsys, text):
 def test_what_is_no_roll_in_a_run_of_digits_is_reported(path, capsys):
     assert faces_in(path, "Day 12\n315x266\n\n1171111") == [3, 1, 5, 2, 6, 6, 1, 1, 1, 1, 1, 1]
     assert [text.split(" is ")[0] for text in complaints(capsys)] == [
-        "line 1: 'Day 12'",
-        "line 2: 'x'",
-        "line 4: '7'",
+        "line 1: face: 'Day 12'",
+        "line 2: face: 'x'",
+        "line 4: face: '7'",
     ]
 
 

@@ -31,7 +31,7 @@ def test_die_columns_of_numbers_with_gaps(path, capsys):
     assert [row[2] for row in read_rows(path)] == [[3, 4], [1]]
     assert complaints(capsys) == [
         "row 3: faces: is empty",
-        "row 4: faces: '9' is not a whole number from 1 to 6",
+        "row 4: die2: 9.0 is not a whole number from 1 to 6",
     ]
 
 

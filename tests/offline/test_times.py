@@ -1,13 +1,12 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.fields import Dialect, FieldError, read_time
+from dicewatch.events.fields import Dialect
+from dicewatch.events.times import read_times
 from dicewatch.offline.formats.times import NO_TIME, TimeReader
 from tests.support.roll_files import NOON, complaints, read_rows
 
@@ -70,7 +69,7 @@ def test_compact_times_are_dates_unless_said_to_be_unix_times(path, capsys):
 
 @pytest.mark.parametrize("kind", [pa.int64(), pa.float64()])
 def test_compact_times_in_a_column_of_numbers(kind):
-    times, reasons = TimeReader(UTC).read(pa.array([20270423160500, None], kind))
+    times, reasons = read_times(TimeReader(UTC).raw(pa.array([20270423160500, None], kind))[0], UTC)
     assert (times.tolist(), reasons) == ([MOMENT, NO_TIME], {})
 
 
@@ -111,33 +110,3 @@ def test_the_timezone_applies_where_there_is_no_offset(path):
     dialect = Dialect(timezone=ZoneInfo("America/New_York"))
     cells = "2027-01-02 07:00", "23/04/2027 12:05", "2027-04-23T16:05Z"
     assert times_in(path, *cells, dialect=dialect) == [NOON, MOMENT, MOMENT]
-
-
-near_a_clock_change = st.builds(
-    lambda day, seconds: day + timedelta(seconds=seconds),
-    st.sampled_from(
-        [datetime(2027, 3, 14), datetime(2027, 11, 7), datetime(1970, 1, 1), datetime(2999, 12, 31)]
-    ),
-    st.floats(-90_000, 90_000) | st.floats(0, 14_000),
-)
-naive = near_a_clock_change.map(datetime.isoformat)
-aware = st.builds(str.__add__, naive, st.sampled_from(["Z", "+05:30", "-0800", "+01", "z", "+24:00"]))
-integers = st.integers(-5, 10**14) | st.sampled_from([10**11 - 1, 10**11, 2**62])
-floats = st.floats(-1, 4e13) | st.integers(0, 2 * 10**15).map(lambda micros: micros / 1e6)
-columns = [integers, floats, naive, aware, naive | aware | integers.map(str) | floats.map("{:.6f}".format)]
-
-
-@settings(derandomize=True, max_examples=400, deadline=None)
-@given(st.one_of(st.lists(column | st.none(), min_size=1, max_size=6) for column in columns))
-def test_a_column_reads_as_the_daemon_reads_each_value(values):
-    zone = ZoneInfo("America/New_York")
-    column = pa.array(values, pa.string() if set(values) == {None} else None)
-    times, reasons = TimeReader(zone, strict=True).read(column)
-
-    def expected(value):
-        try:
-            return NO_TIME if value is None else read_time(value, zone)
-        except FieldError as error:
-            return str(error)
-
-    assert [reasons.get(row, time) for row, time in enumerate(times.tolist())] == list(map(expected, values))

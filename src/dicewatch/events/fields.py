@@ -1,88 +1,88 @@
-"""What each field of a roll event may hold, whether it came from Kafka or from a file."""
+"""What each field of a roll event may hold, whether it came from Kafka or from a file. Loads no kernel.
+
+These rules take one value. `validation` settles the plain values of a column at once, and asks them of the rest.
+"""
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 
-FIELD_NAMES = ("table_id", "gambler_id", "face", "faces", "ts", "seq", "void")
+from dicewatch.events.dialect import Dialect as Dialect
+
 UNRATED_PREFIX = "table:"
 
 MAX_ID_BYTES = 256
 MAX_DICE = 100
 MAX_TIME = 32_503_680_000_000  # the year 3000, in milliseconds
-MILLISECONDS_FROM = 10**11
+MILLISECONDS_FROM, MICROSECONDS_FROM, NANOSECONDS_FROM = 10**11, 10**14, 10**17
+HALF_MICROSECOND = 0.0005
+"""In milliseconds. Added to a float before it is rounded down: 0.12 s is a hair under 120 ms."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-_DECIMAL = re.compile(r"\s*[+-]?[0-9]{1,30}(\.[0-9]{0,30})?\s*")
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How one feed spells its events."""
-
-    n_faces: int = 6
-    names: Mapping[str, str] = field(default_factory=dict)
-    """Our field names to the feed's, where they differ."""
-    unrated_ids: frozenset[str] = frozenset()
-    timezone: tzinfo = UTC
-    first_face: int = 1
-
-    def name(self, ours: str) -> str:
-        return self.names.get(ours, ours)
+_DECIMAL = re.compile(r"\s*[+-]?[0-9]{1,30}(\.[0-9]{0,30})?\s*", re.ASCII)
 
 
 class FieldError(ValueError):
     """A value that its field may not hold. The text lacks the field's name, which the caller knows."""
 
+    def __init__(self, reason: str, code: str | None = None) -> None:
+        super().__init__(reason)
+        self.code = code
+        """Of the rejection, if it is not the field's usual one."""
+
 
 def shown(value: object) -> str:
+    if isinstance(value, bool) or value is None:
+        return "null" if value is None else str(value).lower()
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
     text = repr(value)
     return text if len(text) <= 40 else text[:40] + "..."
 
 
-def read_face(value: object, n_faces: int) -> int:
-    """The face, counted from 0."""
-    number = _whole_number(value)
-    if number is None or not 1 <= number <= n_faces:
-        raise FieldError(f"{shown(value)} is not a whole number from 1 to {n_faces}")
-    return number - 1
+def read_id(value: object) -> str:
+    if not isinstance(value, str) and type(value) is not int:
+        raise FieldError(f"{shown(value)} is neither text nor an integer")
+    return str(value)
 
 
-def read_seq(value: object) -> int:
-    number = _whole_number(value)
-    if number is None or abs(number) >= 2**63:
+def no_face(value: object, dialect: Dialect) -> FieldError:
+    return FieldError(
+        f"{shown(value)} is not a whole number from {dialect.first_face} to {dialect.last_face}"
+    )
+
+
+def read_whole_number(value: object) -> int:
+    number = _number(value)
+    if number is None or number % 1 or not abs(number) < 2**63:
         raise FieldError(f"{shown(value)} is not a whole number that fits in 64 bits")
-    return number
+    return int(number)
 
 
-def read_time(value: float | str, timezone: tzinfo) -> int:
+def read_time(value: object, timezone: tzinfo) -> int:
     """Unix milliseconds, from ISO 8601 or a Unix time."""
-    if isinstance(value, str) and not _DECIMAL.fullmatch(value):
+    if (number := _number(value)) is not None:
+        time = _milliseconds(number) if 0 <= number < 2**63 else -1
+    else:
         try:
-            moment = datetime.fromisoformat(value.strip().upper())
+            moment = datetime.fromisoformat(value.strip().upper() if isinstance(value, str) else "")
         except ValueError:
             raise FieldError(f"{shown(value)} is neither ISO 8601 nor a Unix time") from None
         time = ((moment if moment.tzinfo else moment.replace(tzinfo=timezone)) - _EPOCH) // _MILLISECOND
-    else:
-        number = float(value) if isinstance(value, str) else value
-        if not 0 <= number < MAX_TIME:
-            time = -1
-        else:
-            # Round to the microsecond first: 0.12 s is a hair under 120 ms as a float.
-            time = math.floor(round(number * 1000 if number < MILLISECONDS_FROM else number, 3))
     if not 0 <= time < MAX_TIME:
-        raise FieldError(
-            f"{shown(value)} is not between the years 1970 and 3000 (in seconds or milliseconds)"
-        )
+        raise FieldError(f"{shown(value)} is not between the years 1970 and 3000")
     return time
 
 
-def _whole_number(value: object) -> int | None:
+def _milliseconds(number: float) -> int:
+    """Its size tells its unit."""
+    if number >= MICROSECONDS_FROM:
+        return int(number) // (10**6 if number >= NANOSECONDS_FROM else 1000)
+    return math.floor((number * 1000 if number < MILLISECONDS_FROM else number) + HALF_MICROSECOND)
+
+
+def _number(value: object) -> float | None:
     if isinstance(value, str) and _DECIMAL.fullmatch(value):
-        value = float(value) if "." in value else int(value)
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value if type(value) is int else None
+        return float(value) if "." in value else int(value)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None

@@ -1,31 +1,28 @@
-"""Arrow columns as numpy ones, with a rule in Python run once per distinct value."""
+"""Arrow columns as raw ones."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from dicewatch.events.columns import Integers, Ragged
-from dicewatch.events.fields import FieldError
+from dicewatch.events.raw import FLOAT, INTEGER, NULL, TEXT, Mask, RawColumn
 
 Column: TypeAlias = Any
-Mask = NDArray[np.bool_]
-Reasons = dict[int, str]
-"""Why rows, counted from 0, cannot be read."""
 Value = TypeVar("Value")
 
 
 def plain(column: Column) -> Column:
-    """One array, with one type for all text and no dictionary."""
+    """One array, with one type for all text and no dictionary. Bytes are text if they are UTF-8."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if column.type in (pa.null(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()):
-        return column.cast(pa.string())
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.string())
     return column
 
 
@@ -39,64 +36,57 @@ def mask_of(flags: Column) -> Mask:
     return mask
 
 
-def integers_of(column: Column, null: int = 0) -> Integers:
+def integers_of(column: Column) -> Integers:
+    """A null is 0."""
     column = column.cast(pa.int64())
-    return np.array((column.fill_null(null) if column.null_count else column).to_numpy())
+    return np.array((column.fill_null(0) if column.null_count else column).to_numpy())
 
 
-def ragged_of(texts: Column) -> Ragged:
+def bytes_in(texts: Column) -> np.ndarray:
+    """Those of all the texts, and perhaps more. To look there is much faster than to match each text."""
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+
+
+def raw_of(column: Column) -> RawColumn:
+    """Empty text and NaN are null."""
+
+    def raw(given: Mask, kind: int, **parts: Any) -> RawColumn:
+        kinds = np.where(given, np.uint8(kind), np.uint8(NULL))
+        return RawColumn(kinds, lambda row: column[row].as_py(), **parts)
+
+    if is_text(column):
+        texts = _ragged_of(column)
+        return raw(texts.lengths() > 0, TEXT, texts=texts)
+    if pa.types.is_floating(column.type):
+        floats = np.array(column.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        return raw(~np.isnan(floats), FLOAT, floats=floats)
+    if pa.types.is_integer(column.type):
+        with suppress(pa.ArrowInvalid):
+            return raw(mask_of(column.is_valid()), INTEGER, integers=integers_of(column))
+    return RawColumn.of([python_value(value) for value in column.to_pylist()])
+
+
+def python_value(value: Any) -> Any:
+    """As JSON would hold it: a decimal, say, as text."""
+    if value is None or value != value or value == "":
+        return None
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def by_distinct(column: Column, rule: Callable[[Any], Value]) -> tuple[list[Value], Integers]:
+    """The rule's result for each distinct value, and each row's index into them."""
+    is_extension = isinstance(column.type, pa.BaseExtensionType)
+    encoded = (column.storage if is_extension else column).dictionary_encode(null_encoding="encode")
+    distinct = column.type.wrap_array(encoded.dictionary) if is_extension else encoded.dictionary
+    return list(map(rule, distinct.to_pylist())), integers_of(encoded.indices)
+
+
+def _ragged_of(texts: Column) -> Ragged:
     """A null is empty. Copies, because Arrow's buffers are read-only."""
     if not len(texts):
         return Ragged.of_bytes([])
-    _, offsets, data = (texts := texts.fill_null("") if texts.null_count else texts).buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset).astype(np.int64)
-    content = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]].copy()
+    texts = texts.fill_null("") if texts.null_count else texts
+    bounds = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset).astype(np.int64)
+    content = bytes_in(texts)[bounds[0] : bounds[-1]].copy()
     bounds -= bounds[0]
     return Ragged(content, bounds)
-
-
-def whole_numbers(column: Column) -> tuple[Integers, Mask]:
-    """The values that are plainly whole numbers, and which those are."""
-    if pa.types.is_signed_integer(column.type):
-        return integers_of(column), mask_of(column.is_valid())
-    if not is_text(column):
-        return np.zeros(len(column), np.int64), np.zeros(len(column), bool)
-    digits = pc.and_(
-        pc.ascii_is_decimal(column), pc.less(pc.binary_length(column), pa.scalar(19, pa.int32()))
-    )
-    settled = mask_of(digits)
-    if not settled.any():
-        return np.zeros(len(column), np.int64), settled
-    return integers_of(column if settled.all() else pc.if_else(digits, column, "0")), settled
-
-
-def by_distinct(
-    column: Column, rule: Callable[[Any], Value], instead: Value
-) -> tuple[list[Value], Integers, Reasons]:
-    """The rule's results, each row's index into them, and its refusals. Those rows get `instead`."""
-    encoded = column.dictionary_encode(null_encoding="encode")
-    results: list[Value] = []
-    refusals: Reasons = {}
-    for value in encoded.dictionary.to_pylist():
-        try:
-            results.append(rule(value))
-        except FieldError as error:
-            refusals[len(results)] = str(error)
-            results.append(instead)
-    indices = integers_of(encoded.indices)
-    rows = np.flatnonzero(np.isin(indices, list(refusals))).tolist() if refusals else []
-    return results, indices, {row: refusals[indices[row]] for row in rows}
-
-
-def settle_rest(
-    column: Column, values: Integers, settled: Mask, rule: Callable[[Any], int], empty: int
-) -> Reasons:
-    """Fill in by the rule what is not settled yet."""
-    if settled.all():
-        return {}
-    rows = np.flatnonzero(~settled)
-    results, indices, reasons = by_distinct(
-        column.take(rows), lambda value: empty if value in (None, "") else rule(value), empty
-    )
-    values[rows] = np.array(results, np.int64)[indices]
-    return {int(rows[row]): reason for row, reason in reasons.items()}

@@ -2,8 +2,9 @@
 
 import csv
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.fields import Dialect
-from dicewatch.offline.formats.arrow import Column, plain
+from dicewatch.events.dialect import Dialect
+from dicewatch.offline.formats.arrow import Column, bytes_in, plain
 from dicewatch.offline.formats.cells import read_cells
 from dicewatch.offline.formats.header import MAX_ROWS_ABOVE_HEADER, Header, find_header
-from dicewatch.offline.formats.lines import Chunk, numbered, positions_of
+from dicewatch.offline.formats.lines import SPACES, Chunk, numbered, positions_of
 from dicewatch.offline.formats.parsed import Job, ParsedRows, ReadOptions
 from dicewatch.offline.formats.records import NOT_UTF8, Record, columns_of, read_records
-from dicewatch.offline.formats.source import Source
+from dicewatch.offline.formats.source import HEAD_BYTES, Source, last_line_end
 
 _SEPARATORS = ",;\t|"
 
@@ -29,33 +30,38 @@ class CsvShape:
     separator: str
     header: Header
     width: int
-    header_lines: int
-    """The header's own and those above it."""
+    last_line: int
+    """The header's."""
 
 
 def delimited_jobs(source: Source, options: ReadOptions) -> Iterator[Job]:
-    layout = _find_layout(source.head, options.dialect)
-    for chunk in numbered(source.chunks(_last_row_end)):
-        skipped = min(max(layout.header_lines + 1 - chunk.first_line, 0), chunk.n_lines)
-        if skipped < chunk.n_lines:
-            yield partial(_read_chunk, chunk.without(skipped) if skipped else chunk, layout, options)
-
-
-def _find_layout(head: bytes, dialect: Dialect) -> CsvShape:
-    """The separator is the one that makes a header of one of the first rows."""
-    if b"\0" in head[: head.find(b"\n") + 2]:
+    if b"\0" in source.head[: source.head.find(b"\n") + 2]:
         raise DicewatchError(f"it {NOT_UTF8}")
-    lines = _lines_of(head)[: MAX_ROWS_ABOVE_HEADER + 1]
+    chunks = numbered(source, SPACES + _SEPARATORS.encode(), _last_row_end)
+    top: list[Chunk] = []
+    while sum(chunk.n_lines for chunk in top) <= MAX_ROWS_ABOVE_HEADER and (chunk := next(chunks, None)):
+        top.append(chunk)
+    layout = _find_layout(top, options.dialect)
+    for chunk in chain(top, chunks):
+        above = int(chunk.numbers.searchsorted(layout.last_line, "right"))
+        if above < chunk.n_lines:
+            yield partial(_read_chunk, chunk.slice(above, chunk.n_lines) if above else chunk, layout, options)
+
+
+def _find_layout(top: list[Chunk], dialect: Dialect) -> CsvShape:
+    """The separator is the one that makes a header of one of the first rows."""
+    top = [chunk.slice(0, MAX_ROWS_ABOVE_HEADER + 1) for chunk in top]
+    lines = _lines_of(b"".join(chunk.text for chunk in top)[:HEAD_BYTES])[: MAX_ROWS_ABOVE_HEADER + 1]
     candidates = [
         (first_line, last_line, separator, cells)
         for separator in _SEPARATORS
         for first_line, last_line, cells in _split(lines, separator)
     ]
     candidates.sort(key=lambda candidate: (candidate[0], -len(candidate[3])))
-    rows = [cells for *_, cells in candidates]
-    index, header = find_header(rows, dialect)
+    index, header = find_header([cells for *_, cells in candidates], dialect)
     _, last_line, separator, cells = candidates[index]
-    return CsvShape(separator, header, len(cells), last_line)
+    numbers = np.concatenate([chunk.numbers for chunk in top])
+    return CsvShape(separator, header, len(cells), int(numbers[last_line - 1]))
 
 
 def _last_row_end(text: bytes) -> int:
@@ -65,7 +71,7 @@ def _last_row_end(text: bytes) -> int:
         outside = ends[np.searchsorted(positions_of('"', text), ends) % 2 == 0]
         if len(outside):
             return int(outside[-1])
-    return text.rfind(b"\n")
+    return last_line_end(text)
 
 
 def _read_chunk(chunk: Chunk, layout: CsvShape, options: ReadOptions) -> ParsedRows:
@@ -73,10 +79,10 @@ def _read_chunk(chunk: Chunk, layout: CsvShape, options: ReadOptions) -> ParsedR
     table = _parse(chunk, layout, odd_lines)
     if table is None:
         rows = _split(_lines_of(chunk.text), layout.separator)
-        records = ((chunk.first_line + first_line - 1, cells) for first_line, _, cells in rows)
+        records = ((chunk.numbers.item(first_line - 1), cells) for first_line, _, cells in rows)
         return read_records(records, layout.header, layout.width, options)
 
-    lines = chunk.first_line + np.delete(np.arange(chunk.n_lines), odd_lines)
+    lines = np.delete(chunk.numbers, odd_lines) if odd_lines else chunk.numbers
     columns = {field: _trimmed(table[str(column)]) for field, column in layout.header.items()}
     odd_records = (_record_at(chunk, index, layout) for index in odd_lines)
     mended, mended_lines, misfits = columns_of(odd_records, layout.header, layout.width)
@@ -89,8 +95,11 @@ def _read_chunk(chunk: Chunk, layout: CsvShape, options: ReadOptions) -> ParsedR
         }
     batch = read_cells(columns, lines, options)
     filler = f' \t\r\n"{layout.separator}'.encode()
-    bad_rows = [bad for bad in batch.bad_rows if chunk.line(bad.line - chunk.first_line).strip(filler)]
-    return ParsedRows(batch.events, sorted(bad_rows + misfits))
+    indexes = chunk.numbers.searchsorted([bad.line for bad in batch.bad_rows]).tolist()
+    bad_rows = [
+        bad for bad, index in zip(batch.bad_rows, indexes, strict=True) if chunk.line(index).strip(filler)
+    ]
+    return replace(batch, bad_rows=sorted(bad_rows + misfits))
 
 
 def _parse(chunk: Chunk, layout: CsvShape, odd_lines: list[int]) -> Any:
@@ -102,7 +111,7 @@ def _parse(chunk: Chunk, layout: CsvShape, odd_lines: list[int]) -> Any:
         odd_lines.append(row.number - 1)
         return "skip"
 
-    wanted = [str(column) for column in layout.header.values()]
+    wanted = [str(column) for column in set(layout.header.values())]
     try:
         if not chunk.text.isascii():
             chunk.text.decode()  # Arrow cannot hand over an odd line that is not UTF-8
@@ -128,12 +137,12 @@ def _parse(chunk: Chunk, layout: CsvShape, odd_lines: list[int]) -> Any:
 def _trimmed(column: Column) -> Column:
     """Looking for a byte that could be a space is much faster than trimming."""
     column = plain(column)
-    content = np.frombuffer(column.buffers()[2] or b"", np.int8)  # past ASCII, bytes are negative
+    content = bytes_in(column).view(np.int8)  # past ASCII, bytes are negative
     return pc.utf8_trim_whitespace(column) if content.min(initial=127) <= ord(" ") else column
 
 
 def _record_at(chunk: Chunk, index: int, layout: CsvShape) -> Record:
-    return chunk.first_line + index, _cells_of(chunk.line(index).decode(), layout.separator)
+    return chunk.numbers.item(index), _cells_of(chunk.line(index).decode(), layout.separator)
 
 
 def _lines_of(text: bytes) -> list[str]:

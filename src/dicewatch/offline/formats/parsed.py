@@ -1,16 +1,22 @@
 """What every format's reader gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from dicewatch.events.columns import Events, Integers
-from dicewatch.events.fields import Dialect
-from dicewatch.offline.formats.times import TimeReader
+from dicewatch.events.dialect import Dialect
+from dicewatch.events.raw import Coded, RawColumn
+from dicewatch.events.validation import Validated
+
+if TYPE_CHECKING:
+    from dicewatch.offline.formats.times import TimeReader
 
 NO_TABLE = "unknown"
+ONE_GAMBLER = "gambler"
+"""Throws everything in a file that names neither gamblers nor tables."""
 BATCH_ROWS = 1 << 17
 
 
@@ -18,6 +24,8 @@ class BadRow(NamedTuple):
     line: int
     """From 1, as an editor counts them. In Parquet and in a workbook, the row."""
     reason: str
+    code: str = "not_an_event"
+    """As the daemon would give it."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,18 @@ class ParsedRows:
     events: Events
     """In the file's order, void ones included. A row that gave no time has NO_TIME."""
     bad_rows: list[BadRow]
-    strays: Events = field(default_factory=lambda: Events.of_rows([]))
+    strays: Events
     """Rows refused only for a number that is no face. Their `faces` are the numbers as written."""
-    stray_places: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    stray_places: Integers
     """How many good events come before each."""
-    skipped: int = 0
+    skipped: int
     """Rows that are not rolls. They are no fault."""
+
+    @classmethod
+    def of(cls, validated: Validated, line_of: Callable[[int], int], skipped: int = 0) -> Self:
+        events, rows, refusals, strays, stray_rows = validated
+        bad_rows = [BadRow(line_of(row), reason, code) for row, code, reason in refusals]
+        return cls(events, bad_rows, strays, rows.searchsorted(stray_rows), skipped)
 
 
 Job = Callable[[], ParsedRows]
@@ -42,5 +56,9 @@ class ReadOptions:
     """How one file writes its rolls."""
 
     dialect: Dialect
-    times: TimeReader
+    times: "TimeReader"
     sheet: str | None = None
+
+
+def constant(value: object, size: int) -> Coded:
+    return Coded(RawColumn.of([value]), np.zeros(size, np.int64))

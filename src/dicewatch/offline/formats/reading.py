@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from dicewatch.offline.formats.delimited import delimited_jobs
-from dicewatch.offline.formats.digits import digit_jobs, looks_like_digits
+from dicewatch.offline.formats.digits import digit_jobs, looks_like_digits, refuse_labelled
+from dicewatch.offline.formats.header import NoHeaderError
 from dicewatch.offline.formats.json_files import json_jobs
 from dicewatch.offline.formats.parquet import parquet_jobs
 from dicewatch.offline.formats.parsed import Job, ParsedRows, ReadOptions
@@ -14,12 +15,16 @@ from dicewatch.offline.threads import results_of
 
 def read_batches(source: Source, options: ReadOptions) -> Iterator[ParsedRows]:
     """In the file's order, and the same ones each time."""
-    return results_of(_jobs(source, options))
+    formats = {"text": _text_jobs, "json": json_jobs, "parquet": parquet_jobs, "workbook": workbook_jobs}
+    return results_of(formats[source.kind](source, options))
 
 
-def _jobs(source: Source, options: ReadOptions) -> Iterator[Job]:
-    n_faces = options.dialect.n_faces
-    if source.kind == "text" and looks_like_digits(source.head, n_faces):
-        return digit_jobs(source, n_faces)
-    formats = {"text": delimited_jobs, "json": json_jobs, "parquet": parquet_jobs, "workbook": workbook_jobs}
-    return formats[source.kind](source, options)
+def _text_jobs(source: Source, options: ReadOptions) -> Iterator[Job]:
+    if looks_like_digits(source.head, options.dialect):
+        yield from digit_jobs(source, options.dialect)
+        return
+    try:
+        yield from delimited_jobs(source, options)
+    except NoHeaderError:
+        refuse_labelled(source)
+        raise

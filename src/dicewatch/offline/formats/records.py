@@ -1,6 +1,7 @@
 """Rows of text cells in Python lists: a workbook's, and those of a CSV file that Arrow cannot take."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -45,4 +46,4 @@ def columns_of(
 def read_records(records: Iterable[Record], header: Header, width: int, options: ReadOptions) -> ParsedRows:
     columns, lines, misfits = columns_of(records, header, width)
     batch = read_cells(columns, lines, options)
-    return ParsedRows(batch.events, sorted(misfits + batch.bad_rows))
+    return replace(batch, bad_rows=sorted(misfits + batch.bad_rows))

@@ -24,6 +24,7 @@ MAX_LINE_BYTES = 1 << 24
 
 _GZIP = b"\x1f\x8b"
 _MAGIC: dict[bytes, Kind] = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_BLANK_LINES = re.compile(rb"\n[\s,;|]*\n")
 _JSON_START = re.compile(rb'\s*(\[\s*)*(\{|\[\s*\])|^[ \t]*\{\s*"', re.MULTILINE)
 
 
@@ -62,11 +63,19 @@ class Source:
         file.seek(0)
         self.compressed = file.read(2) == _GZIP
         start = self.rewind().read(HEAD_BYTES)
-        self.whole_in_head = len(start) < HEAD_BYTES
         self._mark = len(codecs.BOM_UTF8) * start.startswith(codecs.BOM_UTF8)
         self._line_end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"
-        self.head = start[self._mark :].replace(self._line_end, b"\n")
+        self.head = start if start[:4] in _MAGIC else self._first_lines()
+        """The start of the text, without blank lines."""
         self.kind: Kind = _MAGIC.get(start[:4]) or ("json" if _is_json(self.head) else "text")
+
+    def _first_lines(self) -> bytes:
+        head = b""
+        for block in self.blocks(HEAD_BYTES):
+            head = _BLANK_LINES.sub(b"\n", b"\n" + head + block)[1:]
+            if len(head) >= HEAD_BYTES:
+                break
+        return head[:HEAD_BYTES]
 
     def rewind(self) -> IO[bytes]:
         """The content from its first byte. Ends any earlier reading."""
@@ -78,14 +87,14 @@ class Source:
     def share_read(self) -> float:
         return self._file.tell() / max(self._size, 1)
 
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """The text in pieces that may end anywhere."""
         stream = self.rewind()
         stream.read(self._mark)
-        while block := stream.read(CHUNK_BYTES):
+        while block := stream.read(size or CHUNK_BYTES):
             yield block if self._line_end == b"\n" else block.replace(b"\r", b"\n")
 
-    def chunks(self, last_end: Callable[[bytes], int] = lambda text: text.rfind(b"\n")) -> Iterator[bytes]:
+    def chunks(self, last_end: Callable[[bytes], int]) -> Iterator[bytes]:
         """The text in pieces that end with a line feed, the one that `last_end` finds."""
         rest = b""
         for block in self.blocks():
@@ -115,6 +124,10 @@ class Source:
             return False
         has_fields = self.kind == "json" or b"gambler" in text.lower() or len(set(text)) > 24
         return (max(text.count(self._line_end), text.count(b"{")) if has_fields else len(text)) <= rolls
+
+
+def last_line_end(text: bytes) -> int:
+    return text.rfind(b"\n")
 
 
 def _is_json(head: bytes) -> bool:

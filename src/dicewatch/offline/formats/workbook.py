@@ -10,7 +10,13 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.fields import shown
-from dicewatch.offline.formats.header import MAX_ROWS_ABOVE_HEADER, find_header, is_complete, match_columns
+from dicewatch.offline.formats.header import (
+    MAX_ROWS_ABOVE_HEADER,
+    find_header,
+    has_dice,
+    is_complete,
+    match_columns,
+)
 from dicewatch.offline.formats.parsed import BATCH_ROWS, Job, ReadOptions
 from dicewatch.offline.formats.records import read_records
 from dicewatch.offline.formats.source import Source
@@ -48,11 +54,13 @@ def _choose_sheet(book: CalamineWorkbook, options: ReadOptions) -> CalamineSheet
         return load(options.sheet)
     if not names:
         raise DicewatchError("the workbook has no sheet of cells")
-    with_rolls = [
-        sheet
-        for sheet in map(load, names)
-        if any(is_complete(match_columns(row, options.dialect)) for row in _top_rows(sheet))
-    ]
+    with_rolls: list[CalamineSheet] = []
+    for holds_rolls in (is_complete, has_dice):
+        with_rolls = with_rolls or [
+            sheet
+            for sheet in map(load, names)
+            if any(holds_rolls(match_columns(row, options.dialect)) for row in _top_rows(sheet))
+        ]
     if len(with_rolls) > 1:
         found = _listed([sheet.name for sheet in with_rolls])
         raise DicewatchError(f"several sheets hold rolls ({found}): choose one with --sheet")
@@ -76,4 +84,6 @@ def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
 def _text(cell: object) -> str:
     if isinstance(cell, CellError):
         return cell.value
+    if isinstance(cell, int | float) and abs(cell) >= 2**53:
+        return f"{cell:.16E}"  # its last digits are lost, so it is no id
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

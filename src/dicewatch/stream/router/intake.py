@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dicewatch.events.columns import OFFSET_BITS
+from dicewatch.events.decoders.json import array_elements
 from dicewatch.events.messages import Rejected
-from dicewatch.events.reader import EventReader, Fault, Reading, array_elements
+from dicewatch.events.reader import EventReader, Fault, Reading
 from dicewatch.events.screening.tables import Tables
 from dicewatch.stream.kafka.batches import Records
 from dicewatch.stream.kafka.cursor import Cursor

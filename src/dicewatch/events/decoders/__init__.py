@@ -1,0 +1,1 @@
+"""From the bytes of messages to raw columns. Nothing here judges a field."""
