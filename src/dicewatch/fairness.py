@@ -14,9 +14,12 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from dicewatch.wording import listed
+
 LEVEL = 0.001
 """The chance that fair dice are called uneven."""
 
+_INCONCLUSIVE_BELOW = 0.01
 _LEAST_EXPECTED = 10  # in a cell; with fewer, the chi-square curve understates small p-values
 _MOST_DICE_WITH_DOUBLES = 3
 
@@ -45,6 +48,7 @@ class Fairness(Struct, frozen=True):
     p_value: float | None
     """The least of theirs, times their number (Bonferroni)."""
     verdict: Verdict
+    headline: str
     summary: str
 
 
@@ -92,7 +96,7 @@ class Tally:
         uneven = [title for title, chance in tested.items() if chance * len(tested) < LEVEL / tables]
         verdict: Verdict = "uneven" if uneven else "even" if tested else "too few"
         rolls = int(self._faces.sum())
-        return Fairness(sum(throws.values()), rolls, comparisons, p_value, verdict, _summary(uneven, p_value))
+        return Fairness(sum(throws.values()), rolls, comparisons, p_value, verdict, *_words(uneven, p_value))
 
     def _compare_totals(self, size: int) -> Comparison:
         totals, chances = self._totals[size], reduce(np.convolve, [self._chances] * size)
@@ -152,12 +156,16 @@ def _cell_starts(expected: Chances) -> list[int]:
     return starts[:-1] or [0]
 
 
-def _summary(uneven: list[str], p_value: float | None) -> str:
+def _words(uneven: list[str], p_value: float | None) -> tuple[str, str]:
+    """The headline and the summary."""
     if p_value is None:
-        return "Too few throws for a test of fairness."
-    if not uneven:
-        return f"Consistent with fair dice ({format_p(p_value)})."
-    return (
-        f"Further from fair dice than chance explains ({format_p(p_value)}): {', '.join(uneven).lower()}. "
-        "The test does not say whether a thrower, the dice or the reader is the cause."
-    )
+        return "Too few throws", "Too few throws for a test of fairness."
+    chance = format_p(p_value)
+    if uneven:
+        return "Uneven", (
+            f"The {listed(uneven).lower()} are further from fair dice than chance explains ({chance}). "
+            "The test does not say whether a thrower, the dice or the reader is the cause."
+        )
+    if p_value < _INCONCLUSIVE_BELOW:
+        return "Inconclusive", f"Inconclusive ({chance}): fair dice stray this far now and then."
+    return "Consistent with fair dice", f"Consistent with fair dice ({chance})."

@@ -70,14 +70,12 @@ def test_a_pair_with_even_faces_shows_in_the_totals():
     result = judged([(odd, even) for odd in (0, 2, 4) for even in (1, 3, 5)] * 12)
     assert result.comparisons[0].p_value == pytest.approx(1)
     assert result.verdict == "uneven"
-    assert "totals of 2 dice, doubles" in result.summary
+    assert "totals of 2 dice and doubles" in result.summary
 
 
 def test_tables_side_by_side_share_the_level():
-    dice = np.repeat(np.arange(6), [92, 92, 92, 92, 92, 140])[:, None]
-    assert 1e-3 < judged(dice).p_value < 0.01
     dice = np.repeat(np.arange(6), [91, 91, 91, 91, 91, 145])[:, None]
-    assert [judged(dice, tables=tables).verdict for tables in (1, 100)] == ["uneven", "even"]
+    assert [judged(dice, tables=tables).headline for tables in (1, 100)] == ["Uneven", "Inconclusive"]
 
 
 def test_a_few_throws_get_no_verdict():

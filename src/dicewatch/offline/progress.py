@@ -2,8 +2,12 @@
 
 import sys
 import time
+from typing import TYPE_CHECKING
 
 from dicewatch.printable import printable
+
+if TYPE_CHECKING:
+    import rich.progress
 
 _MOST_BAD_ROWS_ON_A_TERMINAL = 30
 _TERMINAL_PAUSE = 0.5
@@ -16,7 +20,7 @@ class Progress:
         self._unit = unit
         self._terminal = sys.stderr.isatty()
         self._last_progress = time.monotonic()
-        self._progress_shown = False
+        self._bar: rich.progress.Progress | None = None
         self._bad_rows = 0
 
     def note(self, text: str) -> None:
@@ -31,18 +35,33 @@ class Progress:
             self.note("more bad rows follow: add 2>FILE to list them all")
 
     def show(self, task: str, share: float | None = None) -> None:
-        """One line that rewrites itself on a terminal; in a log, a line now and then."""
+        """A bar on a terminal; in a log, a line now and then."""
         if time.monotonic() - self._last_progress < (_TERMINAL_PAUSE if self._terminal else _LOG_PAUSE):
             return
         self._last_progress = time.monotonic()
-        text = task if share is None else f"{task} {share:.0%}"
-        if self._terminal:
-            print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
-            self._progress_shown = True
-        else:
-            self.note(text)
+        if not self._terminal:
+            self.note(task if share is None else f"{task} {share:.0%}")
+            return
+        if self._bar is None or self._bar.tasks[0].description != task:
+            self.clear()
+            self._bar = _started_bar(task)
+        self._bar.update(
+            self._bar.task_ids[0], total=None if share is None else 1, completed=share, refresh=True
+        )
 
     def clear(self) -> None:
-        if self._progress_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-            self._progress_shown = False
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+
+def _started_bar(task: str) -> "rich.progress.Progress":
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+    bar = rich.progress.Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+    bar.add_task(task, total=None)
+    bar.start()
+    console.show_cursor(True)  # or a killed scan would leave it hidden
+    return bar

@@ -1,100 +1,159 @@
-"""A suspect's evidence as a chart, and the rolls as a strip."""
+"""A replay, laid out as a chart of the evidence and a strip of the dice."""
 
 import math
-from html import escape
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-from dicewatch.events.columns import Events
-from dicewatch.events.messages import Alert, format_time
-from dicewatch.offline.report.suspects import Suspect
-from dicewatch.offline.wording import clock
-from dicewatch.printable import printable
+import numpy as np
 
-_WIDTH, _HEIGHT = 1000, 230
-_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 885, 22, 190
-_ROW_ROLLS = 50
+from dicewatch.events.messages import Alert
+from dicewatch.offline.report.suspects import Replay, TracedThrow
 
-
-def text(value: str) -> str:
-    """Somebody else's text, which may neither become markup nor reorder what stands around it."""
-    return f"<bdi>{escape(printable(value))}</bdi>"
+_LEAST_CLIMB = 3.0  # in natural logs of evidence, as is the next
+_FALL_THAT_ENDS_A_CLIMB = 2.0
+_ROW_ROLLS = 40
+_ROW_PAUSE = timedelta(minutes=5)
+_KINDS_THAT_FAVOUR_FACES = ("weighted", "flats", "uneven")
 
 
-def chart(suspect: Suspect, threshold: float) -> str:
-    first, last = suspect.first_roll, suspect.curve[-1][0]
+class Chart(NamedTuple):
+    """Places are percentages of the plot, from its top left."""
+
+    curve: list[tuple[float, float]]
+    climbs: list[tuple[float, float]]
+    """The left edge and the width."""
+    levels: list[tuple[int, float]]
+    rolls: list[tuple[int, float]]
+    threshold: float
+    deciding: tuple[float, float] | None
+    cut_off: bool
+
+
+class Die(NamedTuple):
+    face: int
+    favoured: bool
+    in_segment: bool
+    deciding: bool
+
+
+class StripThrow(NamedTuple):
+    dice: list[Die]
+    in_climb: bool
+
+
+class StripRow(NamedTuple):
+    first: TracedThrow
+    throws: list[StripThrow]
+
+
+def climbs(replay: Replay) -> list[range]:
+    """The runs of throws that built an alert's evidence. They show a crooked stretch of any kind."""
+    alert, throws = replay.finding, replay.throws
+    if not isinstance(alert, Alert):
+        return []
+    levels = np.array([replay.evidence_before, *(throw.evidence for throw in throws)])
+    rises = []
+    low = high = 0
+    for index, level in enumerate([*levels.tolist(), -math.inf]):
+        if level <= levels[low] or level < levels[high] - _FALL_THAT_ENDS_A_CLIMB:
+            if levels[high] - levels[low] >= _LEAST_CLIMB:
+                rises.append(_steep_part(levels[low : high + 1].tolist(), low))
+            low = high = index
+        elif level > levels[high]:
+            high = index
+    return [
+        rise for rise in rises if throws[rise[0]].time <= alert.end and throws[rise[-1]].time >= alert.start
+    ]
+
+
+def chart(replay: Replay, threshold: float) -> Chart:
+    throws = replay.throws
+    rolls = [0, *accumulate(len(throw.faces) for throw in throws)]
+    levels = [replay.evidence_before, *(throw.evidence for throw in throws)]
     # Far above the threshold, the scale would flatten the part that matters.
-    top = min(max(threshold * 1.25, *(evidence * 1.05 for _, evidence in suspect.curve)), threshold * 8)
+    top = min(max(threshold * 1.25, max(levels) * 1.05), threshold * 8)
 
-    def x(roll: float) -> float:
-        return round(
-            _LEFT + (_RIGHT - _LEFT) * (min(max(roll, first), last) - first) / max(last - first, 1), 1
-        )
+    def x(roll: int) -> float:
+        return round(100 * roll / rolls[-1], 2)
 
     def y(evidence: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * evidence / top, 1)
+        return round(100 * (1 - evidence / top), 1)
 
-    parts = [
-        f'<rect class="segment" x="{x(item.first_roll)}" y="{_TOP}" height="{_BOTTOM - _TOP}" '
-        f'width="{max(x(item.last_roll) - x(item.first_roll), 1):.1f}"/>'
-        for item in suspect.segments
-    ]
-    for level in _ticks(0, top, 4):
-        parts.append(f'<path class="grid" d="M{_LEFT} {y(level)}H{_RIGHT}"/>')
-        parts.append(f'<text x="{_LEFT - 8}" y="{y(level) + 4}" text-anchor="end">{level}</text>')
-    for roll in _ticks(first, last, 10):
-        parts.append(f'<text x="{x(roll)}" y="{_BOTTOM + 17}" text-anchor="middle">{roll:,}</text>')
-    points = " ".join(f"{x(roll)},{y(evidence)}" for roll, evidence in suspect.curve)
-    capped = any(evidence > top for _, evidence in suspect.curve)
-    parts += [
-        f'<text x="0" y="12">evidence (natural log{"; it rises off the chart" * capped})</text>',
-        f'<text x="{_RIGHT}" y="{_HEIGHT - 4}" text-anchor="end">roll of the visit</text>',
-        f'<path class="threshold" d="M{_LEFT} {y(threshold)}H{_RIGHT}"/>',
-        f'<svg y="{_TOP}"><g transform="translate(0 -{_TOP})">',  # the inner frame clips the curve
-        f'<polyline class="evidence" points="{points}"/></g></svg>',
-        f'<text class="label" x="{_RIGHT + 6}" y="{y(threshold) + 4}">threshold {threshold:.1f}</text>',
-    ]
-    if isinstance(suspect.finding, Alert):
-        at, height = x(suspect.focus), y(dict(suspect.curve)[suspect.focus])
-        side, anchor = (10, "start") if at < _RIGHT - 140 else (-10, "end")
-        parts.append(f'<circle class="raised" cx="{at}" cy="{height}" r="5"/>')
-        parts.append(
-            f'<text class="label" x="{at + side}" y="{y(threshold) + 15}" text-anchor="{anchor}">'
-            f"alert at roll {suspect.focus:,}</text>"
-        )
-    return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Evidence against its threshold">'
-        f"{''.join(parts)}</svg>"
+    curve = [(x(roll), y(level)) for roll, level in zip(rolls, levels, strict=True)]
+    deciding = (
+        (left, max(down, 0))
+        for throw, (left, down) in zip(throws, curve[1:], strict=True)
+        if any(_is_deciding(replay, throw, die) for die in range(len(throw.faces)))
+    )
+    return Chart(
+        curve=curve,
+        climbs=[
+            (x(rolls[climb.start]), x(rolls[climb.stop] - rolls[climb.start])) for climb in climbs(replay)
+        ],
+        levels=[(level, y(level)) for level in range(0, int(top) + 1, _round_step(top / 4))],
+        rolls=[(roll, x(place)) for roll, place in _roll_ticks(throws)],
+        threshold=y(threshold),
+        deciding=next(deciding, None),
+        cut_off=max(levels) > top,
     )
 
 
-def strip(suspect: Suspect, timed: bool) -> str:
-    dice, finding = Events.concatenate(suspect.dice), suspect.finding
-    suspected = finding.suspected.faces if isinstance(finding, Alert) else []
-    marked = {
-        roll for item in suspect.segments for roll in _rolls_shown(item.first_roll, item.last_roll, suspect)
-    }
-    rows = []
-    for start in range(0, len(dice), _ROW_ROLLS):
-        row = dice.slice(start, start + _ROW_ROLLS)
-        cells = []
-        for roll, face in enumerate((row.faces.data + 1).tolist(), suspect.first_roll + start):
-            raised = isinstance(finding, Alert) and roll == suspect.focus
-            classes = "s " * (roll in marked) + "f " * (face in suspected) + "r" * raised
-            cells.append(f'<i class="{classes.strip()}">{face}</i>' if classes else f"<i>{face}</i>")
-        when = clock(format_time(row.times[0]))[11:] if timed else ""
-        tables = ", ".join(map(text, dict.fromkeys(map(row.tables.text, range(len(row))))))
-        rows.append(
-            f'<div><span class="at">{suspect.first_roll + start:,}</span><span class="dice">{"".join(cells)}'
-            f'</span><span class="where">{when} {tables}</span></div>'
+def strip(replay: Replay) -> list[StripRow]:
+    finding = replay.finding
+    favours = isinstance(finding, Alert) and finding.suspected.kind in _KINDS_THAT_FAVOUR_FACES
+    favoured = finding.suspected.faces if isinstance(finding, Alert) and favours else []
+    climbing = {index for climb in climbs(replay) for index in climb}
+
+    def die(throw: TracedThrow, place: int) -> Die:
+        in_segment = any(
+            segment.visit_start == throw.visit_start
+            and segment.first_roll <= throw.first_roll + place <= segment.last_roll
+            for segment in replay.segments
         )
-    return f'<div class="strip">{"".join(rows)}</div>'
+        face = throw.faces[place]
+        return Die(face, face in favoured, in_segment, _is_deciding(replay, throw, place))
+
+    rows = [StripRow(replay.throws[0], [])]
+    for index, (previous, throw) in enumerate(pairwise([replay.throws[0], *replay.throws])):
+        if _begins_a_row(rows[-1].first, previous, throw):
+            rows.append(StripRow(throw, []))
+        dice = [die(throw, place) for place in range(len(throw.faces))]
+        rows[-1].throws.append(StripThrow(dice, index in climbing))
+    return rows
 
 
-def _rolls_shown(first: int, last: int, suspect: Suspect) -> range:
-    return range(max(first, suspect.first_roll), min(last, suspect.curve[-1][0]) + 1)
+def _steep_part(levels: list[float], offset: int) -> range:
+    """Evidence drifts up on fair dice too: leave out the ends that rise at under half of the climb's pace."""
+    ahead = np.array(levels) - np.linspace(0, (levels[-1] - levels[0]) / 2, len(levels))
+    stop = int(ahead.argmax())
+    return range(offset + int(ahead[:stop].argmin()), offset + stop)
 
 
-def _ticks(low: int, high: float, about: int) -> range:
-    rough = max((high - low) / about, 1)
-    power = 10 ** int(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    return range(-(-low // step) * step, int(high) + 1, step)
+def _is_deciding(replay: Replay, throw: TracedThrow, place: int) -> bool:
+    focus = replay.finding.visit_start, replay.focus
+    return isinstance(replay.finding, Alert) and (throw.visit_start, throw.first_roll + place) == focus
+
+
+def _begins_a_row(row_start: TracedThrow, previous: TracedThrow, throw: TracedThrow) -> bool:
+    return (
+        (throw.visit_start, throw.table_id) != (row_start.visit_start, row_start.table_id)
+        or throw.first_roll - row_start.first_roll >= _ROW_ROLLS
+        or datetime.fromisoformat(throw.time) - datetime.fromisoformat(previous.time) > _ROW_PAUSE
+    )
+
+
+def _roll_ticks(throws: list[TracedThrow]) -> Iterator[tuple[int, int]]:
+    """Round numbers, which begin again with each visit, and their places among the rolls shown."""
+    rolls = [throw.first_roll + die for throw in throws for die in range(len(throw.faces))]
+    step, room_from = _round_step(len(rolls) / 6), 0
+    for place, roll in enumerate(rolls):
+        if roll % step == 0 and place >= room_from:
+            yield roll, place
+            room_from = place + step
+
+
+def _round_step(least: float) -> int:
+    power: int = 10 ** int(math.log10(max(least, 1)))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

@@ -1,126 +1,64 @@
 """A scan as one HTML page that loads nothing and runs no script."""
 
 import math
-from collections.abc import Iterable
-from html import escape
-from importlib.resources import files
 from pathlib import PurePath
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicewatch import __version__
 from dicewatch.detection.rules import Rules
-from dicewatch.events.messages import Alert, Segment
-from dicewatch.offline.report.charts import chart, strip, text
-from dicewatch.offline.report.suspects import MOST_ALERTS, Suspect, trace_suspects
+from dicewatch.fairness import LEVEL, format_p
+from dicewatch.offline.formats.parsed import NO_TABLE
+from dicewatch.offline.report.charts import chart, strip
+from dicewatch.offline.report.clock import Clock
+from dicewatch.offline.report.outcome import standing, totals, withdrawn
+from dicewatch.offline.report.survey import survey
 from dicewatch.offline.roll_file import RollFile
-from dicewatch.offline.scan import Digest, totals
-from dicewatch.offline.wording import clock, suspicion
-from dicewatch.wording import caveat
+from dicewatch.offline.scan import Digest
+from dicewatch.printable import printable
+from dicewatch.wording import alert_words, caveat, counted
 
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Dice report: {name}</title>
-<style>{style}</style>
-<main>
-<h1>Dice report: {name}</h1>
-<p class="totals">{totals}</p>
-<p class="note">{caveat}</p>
-{body}
-<footer>dicewatch {version}. Lag {lag}, visit gap {gap:g} s.
-Times are UTC; a visit's rolls count from 0.</footer>
-</main>
-</html>
-"""
+MOST_TABLES_DRAWN = 100
 
 
 def render_report(file: RollFile, rules: Rules, digest: Digest) -> str:
-    suspects = trace_suspects(file, rules, digest)
-    threshold = math.log(rules.false_alarm_rolls)
-    sections = [_section(number, suspect, threshold, file.timed) for number, suspect in enumerate(suspects)]
-    alerted = min(len(digest.alerts), MOST_ALERTS)
-    body = [_overview(digest.alerts, file.timed), *sections[:alerted]]
-    if sections[alerted:]:
-        body += ["<h2>Strongest segments of gamblers with no alert</h2>", *sections[alerted:]]
-    return _PAGE.format(
-        name=escape(PurePath(file.name).name),
-        style=files(__package__).joinpath("report.css").read_text(encoding="utf-8"),
+    surveyed = survey(file, rules, digest)
+    clock = Clock.of(file, digest, (time for table in surveyed.tables for time in (table.start, table.end)))
+    drawn_tables = surveyed.tables[:MOST_TABLES_DRAWN]
+
+    templates = Environment(
+        loader=PackageLoader("dicewatch.offline.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        printable=printable, words=alert_words, counted=counted, p_value=format_p, number=_number, clock=clock
+    )
+    templates.globals.update(
+        chart=chart,
+        strip=strip,
+        clock=clock,
+        rules=rules,
+        threshold=math.log(rules.false_alarm_rolls),
+        no_table=NO_TABLE,
+        table_anchors={table.table_id: f"table-{place}" for place, table in enumerate(drawn_tables)},
+    )
+    return templates.get_template("report.html").render(
+        name=PurePath(file.name).name,
         totals=totals(file, digest),
         caveat=caveat(rules.false_alarm_rolls),
-        body="\n".join(body),
+        alerts=standing(digest),
+        withdrawn=withdrawn(digest),
+        replays={replay.finding.id: replay for replay in surveyed.replays},
+        faults=file.faults(),
+        survey=surveyed,
+        drawn_tables=drawn_tables,
+        level=LEVEL,
         version=__version__,
-        lag=rules.lag,
-        gap=rules.visit_gap_ms / 1000,
     )
 
 
-def _overview(alerts: list[Alert], timed: bool) -> str:
-    if not alerts:
-        return "<h2>No alerts</h2><p>No gambler's evidence reached the threshold.</p>"
-    rows = [
-        [
-            f'<a href="#suspect-{number}">{text(alert.gambler_id)}</a>'
-            if number < MOST_ALERTS
-            else text(alert.gambler_id),
-            suspicion(alert),
-            f"{alert.evidence:.1f}",
-            f"{clock(alert.raised_at)}, " * timed + f"roll {alert.raised_at_roll:,}",
-            ", ".join(map(text, alert.table_ids)),
-        ]
-        for number, alert in enumerate(alerts)
-    ]
-    more = f"<p>The {MOST_ALERTS} strongest are drawn below.</p>" * (len(alerts) > MOST_ALERTS)
-    header = ["Gambler", "Suspected", "Peak evidence", "Raised", "Tables"]
-    return f"<h2>Alerts, strongest first</h2>{more}{_table(header, rows)}"
-
-
-def _section(number: int, suspect: Suspect, threshold: float, timed: bool) -> str:
-    finding = suspect.finding
-    if isinstance(finding, Alert):
-        badge, summary = '<span class="badge alert">Alert</span>', escape(finding.summary)
-        details = _faces(finding) + (_video(finding) if timed else "")
-        faces = "".join(f'<i class="f">{face}</i>' for face in finding.suspected.faces)
-        legend = f'<span>{faces} suspected</span><span><i class="r">&nbsp;</i> deciding roll</span>'
-    else:
-        badge, summary = '<span class="badge">No alert</span>', _segment_summary(finding)
-        details = legend = ""
-    visit = f"Visit from {clock(finding.visit_start)}" if timed else "One visit"
-    shown = f"rolls {suspect.first_roll:,} to {suspect.curve[-1][0]:,} of {suspect.visit_rolls:,}"
-    return f"""<section id="suspect-{number}">
-<h3>{text(finding.gambler_id)} {badge}</h3>
-<p>{summary}</p>
-{chart(suspect, threshold)}
-<p class="legend"><span>{visit}: {shown}</span><span><i class="s">&nbsp;</i> segment</span>{legend}</p>
-{strip(suspect, timed)}
-<div class="details">{details}</div>
-</section>"""
-
-
-def _segment_summary(segment: Segment) -> str:
-    return (
-        f"Rolls {segment.first_roll:,} to {segment.last_roll:,} fit the state {text(segment.state)} "
-        f"better than fair dice (log ratio {segment.log_likelihood_ratio:.1f}). "
-        "The evidence stayed below the threshold."
-    )
-
-
-def _faces(alert: Alert) -> str:
-    header = ["Face", *(str(face + 1) for face in range(len(alert.face_counts)))]
-    seen = ["Seen", *(f"{count:,}" for count in alert.face_counts)]
-    expected = ["Expected", *(f"{count:,.1f}" for count in alert.expected_counts)]
-    return (
-        f'<div class="faces"><h4>Faces in the suspected stretch</h4>{_table(header, [seen, expected])}</div>'
-    )
-
-
-def _video(alert: Alert) -> str:
-    rows = [[text(span.table_id), clock(span.start), clock(span.end)] for span in alert.spans]
-    return f"<div><h4>Video to pull</h4>{_table(['Table', 'From', 'To'], rows)}</div>"
-
-
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
-    """The cells are HTML already."""
-    head = "".join(f"<th>{name}</th>" for name in header)
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
-    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+def _number(value: float, decimals: int = 0) -> str:
+    return f"{value:,.{decimals}f}"

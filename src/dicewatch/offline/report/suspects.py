@@ -1,8 +1,7 @@
-"""The rolls behind a finding, and the evidence along them, from a second pass over the file."""
+"""The throws behind a gambler's alert, and the evidence along them."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,112 +10,129 @@ from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.dictionary import UNKNOWN, DictionaryEncoder
 from dicewatch.events.fields import read_time
-from dicewatch.events.messages import Alert, Finding, Segment
-from dicewatch.offline.roll_file import RollFile
-from dicewatch.offline.scan import Digest
+from dicewatch.events.messages import Alert, Finding, Segment, format_time
 
-MOST_ALERTS = 50
-MOST_WITHOUT_ALERT = 5
 WINDOW_ROLLS = 1200
 
-_ROLLS_AFTER_FOCUS = 300
-_ROLLS_A_SAMPLE = 4
+_CONTEXT_THROWS = 30  # shown on each side of those that the alert rests on
 
 
-class Suspect:
-    """One visit, replayed. Evidence is a gambler's own, so a detector fed only this gambler repeats it."""
+class TracedThrow(NamedTuple):
+    time: str
+    table_id: str
+    faces: list[int]
+    """As the dice show them."""
+    visit_start: str
+    first_roll: int
+    """In that visit."""
+    evidence: float
+    """After the throw."""
+
+
+class Replay:
+    """A gambler's evidence is their own, so a detector that is fed only this gambler repeats it.
+
+    It runs behind the file, holding back enough throws to go through those around the finding one by one.
+    """
 
     def __init__(self, finding: Finding, rules: Rules) -> None:
         self.finding = finding
         self.focus = finding.raised_at_roll if isinstance(finding, Alert) else finding.first_roll
-        self.visit_rolls = 0
-        self.first_roll = 0
-        """Of the window: the part of the visit that is shown."""
-        self.dice: list[Events] = []
-        """The window's rolls, one a row, in pieces."""
-        self.curve: list[tuple[int, float]] = []
-        """The evidence after some of the window's rolls."""
+        """A roll of the finding's visit."""
+        self.throws: list[TracedThrow] = []
+        self.evidence_before = 0.0
         self.segments: list[Segment] = []
-        self._window_end = max(self.focus + _ROLLS_AFTER_FOCUS, WINDOW_ROLLS)
-        self._visit_start = self._last_time = read_time(finding.visit_start, UTC)
-        self._gap = rules.visit_gap_ms
+        """Those that reach into `throws`."""
         self._detector = Detector(rules)
-        self._over = False
+        self._first_face = rules.model.first_face
+        self._visit_start = read_time(finding.visit_start, UTC)
+        self._held = Events.of_rows([])
+        self._rolls_from_focus = -self.focus
 
     def follow(self, events: Events) -> None:
         """The gambler's next throws."""
-        if self._over:
+        if self.throws:
+            self._feed(events)
             return
-        earlier = int(events.times.searchsorted(self._visit_start))
-        self._feed(events.slice(0, earlier))
-        pauses = np.flatnonzero(np.diff(events.times[earlier:], prepend=self._last_time) > self._gap)
-        self._over = len(pauses) > 0
-        visit = events.slice(earlier, earlier + pauses[0] if self._over else len(events))
-        if not len(visit):
-            return
-        rolls = self.visit_rolls + visit.faces.offsets
-        first, stop = rolls[:-1].searchsorted([self._window_end - WINDOW_ROLLS, self._window_end]).tolist()
-        self._feed(visit.slice(0, first))
-        if first < stop:
-            if not self.dice:
-                self.first_roll = int(rolls[first])
-            self.dice.append(_die_by_die(visit.take(np.arange(first, stop))))
-            self._trace(self.dice[-1], int(rolls[first]))
-        self._feed(visit.slice(stop, len(visit)))
-        self.visit_rolls, self._last_time = int(rolls[-1]), int(visit.times[-1])
+        self._held = held = Events.concatenate([self._held, events])
+        self._rolls_from_focus += int(events.faces.lengths()[events.times >= self._visit_start].sum())
+        if self._rolls_from_focus > WINDOW_ROLLS:
+            self._trace_window()
+        elif (spare := len(held) - 2 * WINDOW_ROLLS) > 0:
+            self._feed(held.slice(0, spare))
+            self._held = held.take(np.arange(spare, len(held)))
 
     def finish(self) -> None:
+        if not self.throws:
+            self._trace_window()
         self._keep(self._detector.end_visits().findings)
 
-    def _trace(self, dice: Events, first_roll: int) -> None:
-        done = 0
-        for count in range(1, len(dice) + 1):
-            roll = first_roll + count - 1
-            if roll % _ROLLS_A_SAMPLE == 0 or roll == self.focus or count == len(dice):
-                self._feed(dice.slice(done, count))
-                self.curve.append((roll, self._detector.summaries(0, 1)[0].evidence))
-                done = count
+    def _trace_window(self) -> None:
+        held, self._held = self._held, Events.of_rows([])
+        first, stop = self._window(held)
+        self._feed(held.slice(0, first))
+        self.evidence_before = sum(visit.evidence for visit in self._detector.summaries(0, 1))
+        found = []
+        for row in range(first, stop):
+            found += self._detector.feed(held.slice(row, row + 1)).findings
+            [visit] = self._detector.summaries(0, 1)
+            faces = [face + self._first_face for face in held.faces[row]]
+            time, visit_start = format_time(held.times[row]), format_time(visit.visit_start)
+            self.throws.append(
+                TracedThrow(
+                    time, held.tables.text(row), faces, visit_start, visit.rolls - len(faces), visit.evidence
+                )
+            )
+        self._keep(found)
+        self._feed(held.slice(stop, len(held)))
+
+    def _window(self, held: Events) -> tuple[int, int]:
+        """The rows to trace: with too many, three quarters of them come before the focus."""
+        first, stop = 0, len(held)
+        if isinstance(self.finding, Alert):
+            start, end = (read_time(time, UTC) for time in (self.finding.start, self.finding.end))
+            first = max(int(held.times.searchsorted(start)) - _CONTEXT_THROWS, first)
+            stop = min(int(held.times.searchsorted(end, "right")) + _CONTEXT_THROWS, stop)
+        rolls = held.faces.offsets
+        focus = rolls[-1] - self._rolls_from_focus
+        earliest = min(focus - 3 * WINDOW_ROLLS // 4, rolls[stop] - WINDOW_ROLLS)
+        first = max(int(rolls.searchsorted(earliest)), first)
+        return first, min(int(rolls.searchsorted(rolls[first] + WINDOW_ROLLS)), stop)
 
     def _feed(self, events: Events) -> None:
         if len(events):
             self._keep(self._detector.feed(events).findings)
 
     def _keep(self, findings: list[Finding]) -> None:
+        if not self.throws:
+            return
+        first, last = self.throws[0], self.throws[-1]
         self.segments += [
             found
             for found in findings
             if isinstance(found, Segment)
-            and (found.status, found.visit_start) == ("closed", self.finding.visit_start)
-            and found.first_roll < self._window_end <= found.last_roll + WINDOW_ROLLS
+            and found.status == "closed"
+            and (found.visit_start, found.last_roll) >= (first.visit_start, first.first_roll)
+            and (found.visit_start, found.first_roll) < (last.visit_start, last.first_roll + len(last.faces))
         ]
 
 
-def trace_suspects(file: RollFile, rules: Rules, digest: Digest) -> list[Suspect]:
-    """The strongest alerts; then the strongest segment of a few gamblers who have no alert."""
-    alerted = {alert.gambler_id for alert in digest.alerts}
-    others: dict[str, Finding] = {}
-    for segment in digest.segments:
-        if segment.gambler_id not in alerted:
-            others.setdefault(segment.gambler_id, segment)
-    findings = [*digest.alerts[:MOST_ALERTS], *list(others.values())[:MOST_WITHOUT_ALERT]]
-    ids = Ragged.of_texts([finding.gambler_id for finding in findings])
-    names = DictionaryEncoder(ids)
+class Replays:
+    """Hands each replay its gambler's throws."""
 
-    def consume(batches: Iterator[Events]) -> list[Suspect]:
-        suspects = [Suspect(finding, rules) for finding in findings]
-        for events in batches:
-            codes = names.codes(events.gamblers, limit=0)
-            rows = np.flatnonzero(codes != UNKNOWN)
-            for suspect, code in zip(suspects, names.codes(ids), strict=True):
-                suspect.follow(events.take(rows[codes[rows] == code]))
-        for suspect in suspects:
-            suspect.finish()
-        return suspects
+    def __init__(self, findings: list[Finding], rules: Rules) -> None:
+        self._replays = [Replay(finding, rules) for finding in findings]
+        self._names = DictionaryEncoder()
+        self._codes = self._names.codes(Ragged.of_texts([finding.gambler_id for finding in findings]))
 
-    return file.process("drawing the report", consume) if findings else []
+    def follow(self, events: Events) -> None:
+        codes = self._names.codes(events.gamblers, limit=0)
+        rows = np.flatnonzero(codes != UNKNOWN)
+        for replay, code in zip(self._replays, self._codes, strict=True):
+            if len(own := rows[codes[rows] == code]):
+                replay.follow(events.take(own))
 
-
-def _die_by_die(events: Events) -> Events:
-    copies = events.take(np.repeat(np.arange(len(events)), events.faces.lengths()))
-    dice = Ragged(events.faces.data, np.arange(len(copies) + 1))
-    return replace(copies, faces=dice)
+    def finish(self) -> list[Replay]:
+        for replay in self._replays:
+            replay.finish()
+        return self._replays

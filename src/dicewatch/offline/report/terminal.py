@@ -1,53 +1,90 @@
 """A scan's result as tables for a person."""
 
-import unicodedata
+import shutil
+import sys
 from collections.abc import Iterator
 
 from dicewatch.detection.rules import Rules
 from dicewatch.events.messages import Alert, Segment
+from dicewatch.offline.report.clock import Clock
+from dicewatch.offline.report.outcome import standing, totals, withdrawn
 from dicewatch.offline.roll_file import RollFile
-from dicewatch.offline.scan import Digest, totals
-from dicewatch.offline.wording import clock, suspicion
+from dicewatch.offline.scan import Digest
 from dicewatch.printable import printable
-from dicewatch.wording import caveat
+from dicewatch.wording import alert_words, caveat
 
-_MOST_TABLES = 3
-_TIME_COLUMNS = ("raised (UTC)", "start (UTC)")
+_MOST_LISTED = 3
+_UNFOLDED_WIDTH = 100_000
 _NUMBER_COLUMNS = ("at roll", "evidence", "threshold", "rolls", "log ratio")
+
+Row = dict[str, str]
 
 
 def describe(file: RollFile, rules: Rules, digest: Digest) -> Iterator[str]:
-    if digest.alerts:
-        yield "Alerts, strongest first"
-        yield from _table([_alert_row(alert) for alert in digest.alerts], file.timed)
-    if digest.segments:
-        shown = len(digest.segments)
-        some = f"The {shown} strongest of {digest.n_segments:,} segments (--json prints all)"
-        yield "Segments" if shown == digest.n_segments else some
-        segments = sorted(digest.segments, key=lambda item: (item.gambler_id, item.start, item.first_roll))
-        yield from _table([_segment_row(segment) for segment in segments], file.timed)
+    clock = Clock.of(file, digest)
+    segments = sorted(digest.segments, key=lambda item: (item.gambler_id, item.start, item.first_roll))
+    some = f" The {len(segments)} strongest of {digest.n_segments:,} (--json prints all):"
+    sections = {
+        "Alerts on gamblers, strongest first": [_gambler_row(a, clock) for a in standing(digest, "gambler")],
+        "Alerts on tables, strongest first": [_table_row(a, clock) for a in standing(digest, "table")],
+        "Withdrawn alerts accuse nobody: a table's alert explains each.": [
+            _withdrawn_row(alert, clock) for alert in withdrawn(digest)
+        ],
+        "Segments accuse nobody." + some * (len(segments) < digest.n_segments): [
+            _segment_row(segment, clock) for segment in segments
+        ],
+    }
+    for heading, rows in sections.items():
+        if rows:
+            yield heading
+            yield from _in_columns(rows)
+            yield ""
     yield totals(file, digest)
     if digest.alerts or digest.segments:
         yield caveat(rules.false_alarm_rolls)
 
 
-def _alert_row(alert: Alert) -> dict[str, str]:
+def _gambler_row(alert: Alert, clock: Clock) -> Row:
     return {
         "gambler": alert.gambler_id,
-        "tables": _tables(alert.table_ids),
-        "raised (UTC)": clock(alert.raised_at),
+        "tables": _first_few(alert.table_ids),
+        "raised": clock(alert.raised_at),
         "at roll": str(alert.raised_at_roll),
-        "evidence": f"{alert.evidence:.1f}",
-        "threshold": f"{alert.threshold:.1f}",
-        "suspected": suspicion(alert),
+        **_grounds(alert),
     }
 
 
-def _segment_row(segment: Segment) -> dict[str, str]:
+def _table_row(alert: Alert, clock: Clock) -> Row:
+    words = alert_words(alert)
+    return {
+        "table": words.name,
+        "raised": clock(alert.raised_at),
+        **_grounds(alert),
+        "throwers": _first_few(words.throwers),
+    }
+
+
+def _grounds(alert: Alert) -> Row:
+    return {
+        "evidence": f"{alert.evidence:.1f}",
+        "threshold": f"{alert.threshold:.1f}",
+        "suspected": alert_words(alert).suspicion,
+    }
+
+
+def _withdrawn_row(alert: Alert, clock: Clock) -> Row:
+    return {
+        "subject": alert_words(alert).title,
+        "tables": _first_few(alert.table_ids),
+        "raised": clock(alert.raised_at),
+    }
+
+
+def _segment_row(segment: Segment, clock: Clock) -> Row:
     return {
         "gambler": segment.gambler_id,
-        "tables": _tables(segment.table_ids),
-        "start (UTC)": clock(segment.start),
+        "tables": _first_few(segment.table_ids),
+        "start": clock(segment.start),
         "rolls": f"{segment.first_roll}-{segment.last_roll}",
         "state": segment.state,
         "log ratio": f"{segment.log_likelihood_ratio:.1f}",
@@ -55,23 +92,24 @@ def _segment_row(segment: Segment) -> dict[str, str]:
     }
 
 
-def _tables(ids: list[str]) -> str:
-    more = len(ids) - _MOST_TABLES
-    return ", ".join(ids[:_MOST_TABLES]) + (f" +{more}" if more > 0 else "")
+def _first_few(names: list[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" +{more}" if more > 0 else "")
 
 
-def _table(rows: list[dict[str, str]], timed: bool) -> Iterator[str]:
-    names = [name for name in rows[0] if timed or name not in _TIME_COLUMNS]
-    lines = [names, *([printable(row[name]) for name in names] for row in rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = []
-        for name, cell, width in zip(names, line, widths, strict=True):
-            padding = " " * (width - _width(cell))
-            cells.append(padding + cell if name in _NUMBER_COLUMNS else cell + padding)
-        yield "  " + "  ".join(cells).rstrip()
-    yield ""
+def _in_columns(rows: list[Row]) -> Iterator[str]:
+    """Cells fold to fit a terminal. In a pipe a row stays one line, for grep."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    table = Table(box=None, padding=(0, 0, 0, 2))
+    for name in names:
+        table.add_column(name, justify="right" if name in _NUMBER_COLUMNS else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(row[name])) for name in names))
+    console = Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNFOLDED_WIDTH)
+    with console.capture() as capture:
+        console.print(table)
+    return (line.rstrip(" ") for line in capture.get().splitlines())

@@ -1,0 +1,69 @@
+import random
+
+import pytest
+
+from dicewatch.offline.report.charts import strip
+from tests.support.roll_files import NOON
+
+DAY = 86_400_000
+
+
+def throws(count, faces=range(1, 7), seed=0):
+    chance = random.Random(seed)
+    return [f"{chance.choice(faces)} {chance.choice(faces)}" for _ in range(count)]
+
+
+def visits(*each):
+    return [
+        ("T", "ann", throw, NOON + DAY * day + 1000 * second)
+        for day, visit in enumerate(each)
+        for second, throw in enumerate(visit)
+    ]
+
+
+@pytest.mark.parametrize("chunk_bytes", [1 << 22, 300])
+def test_the_curve_crosses_the_threshold_at_the_deciding_roll(scanned, monkeypatch, chunk_bytes):
+    monkeypatch.setattr("dicewatch.offline.formats.source.CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("dicewatch.offline.ordering.HELD_ROWS", 1)
+    monkeypatch.setattr("dicewatch.offline.report.suspects.WINDOW_ROLLS", 60)
+    visit = throws(200) + ["6 6"] * 12 + throws(200, seed=1)
+    result = scanned(visits(throws(15) + ["6 6"] * 2, visit, throws(9)))
+    [alert], [replay] = result.digest.alerts, result.survey.replays
+    crossing = next(throw for throw in replay.throws if throw.evidence >= alert.threshold)
+    assert (crossing.time, crossing.first_roll // 2) == (alert.raised_at, alert.raised_at_roll // 2)
+    first = replay.throws[0].first_roll // 2
+    assert first > 150
+    assert [" ".join(map(str, throw.faces)) for throw in replay.throws] == visit[first : first + 30]
+    assert replay.segments == result.digest.segments[:1]
+
+
+def test_the_strip_marks_the_segments_and_the_deciding_roll_in_the_detectors_visits(scanned):
+    result = scanned(visits(throws(9) + ["6 6"] * 4, ["6 6"] * 9 + throws(20, seed=2)))
+    [alert], [replay] = result.digest.alerts, result.survey.replays
+    dice = {
+        (row.first.visit_start, roll): die
+        for row in strip(replay)
+        for roll, die in enumerate((die for throw in row.throws for die in throw.dice), row.first.first_roll)
+    }
+    assert len(dice) == 2 * (13 + 29)
+    assert [place for place, die in dice.items() if die.deciding] == [
+        (alert.visit_start, alert.raised_at_roll)
+    ]
+    segments = result.digest.segments
+    assert len({segment.visit_start for segment in segments}) == 2
+    assert {place for place, die in dice.items() if die.in_segment} == {
+        (item.visit_start, roll) for item in segments for roll in range(item.first_roll, item.last_roll + 1)
+    }
+
+
+@pytest.mark.parametrize("faces", [(4, 5, 6), (1, 2, 3), (1, 3, 5)])
+def test_the_crooked_stretch_is_the_one_that_stands_out(scanned, faces):
+    result = scanned(visits(throws(100) + throws(30, faces) + throws(100, seed=1)))
+    [replay] = result.survey.replays
+    shown = [throw for row in strip(replay) for throw in row.throws]
+    shaded = {
+        number for number, throw in enumerate(shown, replay.throws[0].first_roll // 2) if throw.in_climb
+    }
+    assert len(shaded & set(range(100, 130))) >= 22
+    assert len(shaded - set(range(100, 130))) <= 4
+    assert not any(die.favoured for throw in shown for die in throw.dice if die.face not in faces)
