@@ -13,6 +13,7 @@ from dicewatch.offline.report.suspects import Replay, TracedThrow
 
 _LEAST_CLIMB = 3.0  # in natural logs of evidence, as is the next
 _FALL_THAT_ENDS_A_CLIMB = 2.0
+_LEAST_SHARE_OF_GREATEST_CLIMB = 0.2  # a lucky run of fair dice climbs a little too
 _ROW_ROLLS = 40
 _ROW_PAUSE = timedelta(minutes=5)
 _KINDS_THAT_FAVOUR_FACES = ("weighted", "flats", "uneven")
@@ -53,19 +54,14 @@ def climbs(replay: Replay) -> list[range]:
     alert, throws = replay.finding, replay.throws
     if not isinstance(alert, Alert):
         return []
-    levels = np.array([replay.evidence_before, *(throw.evidence for throw in throws)])
-    rises = []
-    low = high = 0
-    for index, level in enumerate([*levels.tolist(), -math.inf]):
-        if level <= levels[low] or level < levels[high] - _FALL_THAT_ENDS_A_CLIMB:
-            if levels[high] - levels[low] >= _LEAST_CLIMB:
-                rises.append(_steep_part(levels[low : high + 1].tolist(), low))
-            low = high = index
-        elif level > levels[high]:
-            high = index
-    return [
-        rise for rise in rises if throws[rise[0]].time <= alert.end and throws[rise[-1]].time >= alert.start
-    ]
+    levels = [replay.evidence_before, *(throw.evidence for throw in throws)]
+    gains = {
+        rise: levels[rise.stop] - levels[rise.start]
+        for rise in _rises(levels)
+        if throws[rise[0]].time <= alert.end and throws[rise[-1]].time >= alert.start
+    }
+    least = max(gains.values(), default=0) * _LEAST_SHARE_OF_GREATEST_CLIMB
+    return [rise for rise, gain in gains.items() if gain >= least]
 
 
 def chart(replay: Replay, threshold: float) -> Chart:
@@ -122,6 +118,18 @@ def strip(replay: Replay) -> list[StripRow]:
         dice = [die(throw, place) for place in range(len(throw.faces))]
         rows[-1].throws.append(StripThrow(dice, index in climbing))
     return rows
+
+
+def _rises(levels: list[float]) -> Iterator[range]:
+    """From each trough to the peak that follows. `levels` has one more entry than there are throws."""
+    low = high = 0
+    for index, level in enumerate([*levels, -math.inf]):
+        if level <= levels[low] or level < levels[high] - _FALL_THAT_ENDS_A_CLIMB:
+            if levels[high] - levels[low] >= _LEAST_CLIMB:
+                yield _steep_part(levels[low : high + 1], low)
+            low = high = index
+        elif level > levels[high]:
+            high = index
 
 
 def _steep_part(levels: list[float], offset: int) -> range:

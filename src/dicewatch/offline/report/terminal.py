@@ -109,7 +109,8 @@ def _in_columns(rows: list[Row]) -> Iterator[str]:
         table.add_column(name, justify="right" if name in _NUMBER_COLUMNS else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(row[name])) for name in names))
-    console = Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNFOLDED_WIDTH)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNFOLDED_WIDTH
+    console = Console(width=width, force_terminal=False)
     with console.capture() as capture:
         console.print(table)
     return (line.rstrip(" ") for line in capture.get().splitlines())
