@@ -3,11 +3,13 @@
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from aiokafka import errors
 
 from dicewatch.errors import DicewatchError
+from dicewatch.options.declaring import Secret
 from dicewatch.settings import Settings
 from dicewatch.stream.kafka.wire import Broker, KafkaError, connection_errors, describe
 
@@ -31,14 +33,28 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 
 def _ssl_context(settings: Settings) -> ssl.SSLContext:
-    names = "DICEWATCH_SSL_CAFILE"
+    files = settings.ssl_cafile, settings.ssl_certfile, settings.ssl_keyfile
+    return tls_context("DICEWATCH_SSL", *files, settings.ssl_key_password)
+
+
+def tls_context(
+    prefix: str,
+    cafile: Path | None = None,
+    certfile: Path | None = None,
+    keyfile: Path | None = None,
+    key_password: Secret | None = None,
+) -> ssl.SSLContext:
+    """Verifies the chain and the host name. Raises DicewatchError, naming the settings by their `prefix`."""
+    names = f"{prefix}_CAFILE"
     try:
-        context = ssl.create_default_context(cafile=settings.ssl_cafile)
-        if settings.ssl_certfile:
-            names = "DICEWATCH_SSL_CERTFILE, DICEWATCH_SSL_KEYFILE or DICEWATCH_SSL_KEY_PASSWORD"
+        context = ssl.create_default_context(cafile=cafile)
+        # From 3.13 Python also asks for extensions that many private authorities leave out.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if certfile:
+            names = f"{prefix}_CERTFILE, {prefix}_KEYFILE or {prefix}_KEY_PASSWORD"
             # Never None, or OpenSSL would wait for somebody to type it.
-            password = settings.ssl_key_password.get_secret_value() if settings.ssl_key_password else ""
-            context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile, password)
+            password = key_password.get_secret_value() if key_password else ""
+            context.load_cert_chain(certfile, keyfile, password)
     except OSError as error:
         raise DicewatchError(f"{names}: cannot be loaded: {error.strerror}") from None
     return context
