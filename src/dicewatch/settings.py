@@ -13,7 +13,7 @@ from dicewatch.errors import DicewatchError
 from dicewatch.options.console import ConsoleOptions, HttpOptions
 from dicewatch.options.daemon import DaemonOptions, LayoutOptions, LoggingOptions
 from dicewatch.options.detection import DetectionOptions
-from dicewatch.options.feed import FeedOptions
+from dicewatch.options.feed import FeedOptions, RegistryOptions
 from dicewatch.options.forwarding import ForwardingOptions
 from dicewatch.options.kafka import KafkaOptions
 
@@ -43,6 +43,7 @@ class Settings(
     _Sources,
     DetectionOptions,
     FeedOptions,
+    RegistryOptions,
     KafkaOptions,
     LayoutOptions,
     DaemonOptions,

@@ -13,7 +13,7 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import format_time
 from tests.detection.dice import START, THREE_STATES, events, run, segments, swapper
-from tests.markov.oracles import shared_data
+from tests.markov.oracles import known_casinos
 
 
 def offline_runs(model, faces):
@@ -60,8 +60,8 @@ def test_closed_segments_are_the_offline_paths_loaded_runs_in_every_field(model,
             assert segment.log_likelihood_ratio == pytest.approx(ratio, abs=1e-4)
 
 
-def test_the_segments_of_durbins_rolls_are_the_published_path():
-    data = shared_data("durbin.json")
+@pytest.mark.parametrize("data", known_casinos())
+def test_the_segments_of_a_casinos_rolls_are_its_known_path(data):
     detector, path = Detector(Rules(parse_model(json.dumps(data["model"])))), ["F"] * 300
     for segment in segments(run(detector, events([int(face) - 1 for face in data["rolls"]])), "closed"):
         path[segment.first_roll : segment.last_roll + 1] = "L" * segment.rolls

@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pytest
 from hmmlearn.hmm import CategoricalHMM
 
 from dicewatch import HMM
@@ -13,13 +12,6 @@ from dicewatch.markov.estimation import normalize_rows
 
 ROOT = Path(__file__).parents[2]
 CASINO = HMM([0.95, 0.05], [[0.95, 0.05], [0.05, 0.95]], [[1 / 6] * 6, [0.1] * 5 + [0.5]])
-
-
-def shared_data(name):
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
-        pytest.skip(f"{name} is not beside this checkout")
-    return json.loads(path.read_text(encoding="utf-8"))
 
 
 def _answers(ours, published):

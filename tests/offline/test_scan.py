@@ -1,7 +1,5 @@
 import io
 import json
-import os
-import pty
 import random
 
 import numpy as np
@@ -15,7 +13,6 @@ from dicewatch.events.columns import Events
 from dicewatch.events.fields import Dialect
 from dicewatch.events.messages import encode
 from dicewatch.offline.opening import open_rolls
-from dicewatch.offline.progress import Progress
 from dicewatch.offline.scan import scan
 from tests.support.roll_files import HEADER, NOON, dicewatch, floor_csv, swappers_faces
 
@@ -123,20 +120,3 @@ def test_settings_come_from_flags_and_the_environment(path):
 def test_a_missing_file_gets_one_line(path):
     done = dicewatch("scan", path)
     assert (done.returncode, done.stderr) == (1, f"dicewatch: {path}: No such file or directory\n")
-
-
-def test_a_terminal_gets_progress_and_is_not_flooded(monkeypatch):
-    screen, device = pty.openpty()
-    with open(device, "w") as terminal, monkeypatch.context() as patch:
-        patch.setattr("sys.stderr", terminal)
-        patch.setattr("dicewatch.offline.progress._TERMINAL_PAUSE", 0)
-        progress = Progress("f", "line")
-        progress.show("scanning", 0.25)
-        for line in range(100):
-            progress.bad_row(line, "bad")
-        shown = b""
-        while b"2>FILE" not in shown:
-            shown += os.read(screen, 4096)
-    os.close(screen)
-    assert shown.startswith(b"\rscanning 25%\x1b[K\r\x1b[Kdicewatch: f: line 0: bad")
-    assert shown.count(b": bad") == 30

@@ -15,7 +15,7 @@ from dicewatch.detection.model import DEFAULT_MODEL
 from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events, Ragged
-from dicewatch.events.screening.resends import ResendFilter
+from dicewatch.events.screening.screen import FeedScreen
 from dicewatch.stream.router.coordinator import model_of
 from dicewatch.stream.router.merge import HeldRuns, event_keys
 from dicewatch.stream.router.packing import shards_of
@@ -63,9 +63,9 @@ def test_the_values_still_mean_the_same():
     keys = event_keys(np.array([6, 7, 7, 8]), np.array([0, 1, 2, 0]))
     assert HeldRuns.unpack(router.positions[2].held).contains(keys).tolist() == [False, False, True, True]
 
-    resends = ResendFilter()
-    resends.learn(load("JournalEntry").memory())
-    assert resends.fresh(replace(Events.of_rows(ROWS), seqs=np.array([41, 43]))).tolist() == [False, True]
+    screen, sent = FeedScreen(2), replace(Events.of_rows(ROWS), seqs=np.array([41, 43]))
+    load("JournalEntry").teach(screen, 0)
+    assert screen.screen(sent, np.arange(2)).order.tolist() == [1]
     assert shards_of(Ragged.of_texts(["é0", "é1"]), 4).tolist() == [2, 1]
 
 

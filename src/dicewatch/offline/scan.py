@@ -10,10 +10,9 @@ import numpy as np
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
-from dicewatch.events.messages import Alert, Finding, Segment, encode
+from dicewatch.events.messages import Alert, Finding, Segment, encode, format_time
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.threads import ahead
-from dicewatch.wording import counted
 
 MOST_SEGMENTS = 20
 
@@ -52,6 +51,8 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
             messages.seek(0)
             messages.truncate()
         for found in findings(batches, rules):
+            if file.since:
+                found = [finding for finding in found if finding.end >= format_time(file.since)]
             if messages:
                 messages.writelines(encode(finding) + b"\n" for finding in found)
             digest.alerts += [item for item in found if isinstance(item, Alert) and item.status == "ended"]
@@ -68,13 +69,6 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
                 f"{name!r} is taken for one gambler: if it marks unrated players, see --unrated-ids"
             )
     return digest
-
-
-def totals(file: RollFile, digest: Digest) -> str:
-    left_out = {"bad row": file.bad_rows, "resend": file.resends, "void throw": file.voids}
-    omissions = ", ".join(counted(number, noun) for noun, number in left_out.items() if number)
-    found = f"{counted(len(digest.alerts), 'alert')}, {counted(digest.n_segments, 'segment')}"
-    return f"{counted(file.rolls, 'roll')}: {found}." + (f" Left out: {omissions}." if omissions else "")
 
 
 def _by_gambler(events: Events) -> Events:

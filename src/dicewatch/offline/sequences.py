@@ -1,6 +1,5 @@
 """A floor's rolls regrouped by visit, in a temporary file."""
 
-import tempfile
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from dicewatch.compiling import compiled
 from dicewatch.events.columns import Bytes, Events, Integers, Ragged
 from dicewatch.events.dictionary import DictionaryEncoder
+from dicewatch.offline.formats.source import temporary_file
 from dicewatch.offline.spill import SpillFile
 
 LONGEST = 1 << 16
@@ -28,7 +28,7 @@ class Visits(NamedTuple):
 def gather_visits(batches: Iterator[Events], gap_ms: int) -> Visits:
     names, n_visits = DictionaryEncoder(), 0
     gamblers, visits = np.zeros((0, 2), np.int64), np.zeros((0, 2), np.int64)
-    with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as regrouped:
+    with temporary_file() as file, temporary_file() as regrouped:
         spill, positions = SpillFile[tuple[NDArray[np.uint32], Bytes]](file), []
         for events in batches:
             codes, faces = names.codes(events.gamblers), events.faces

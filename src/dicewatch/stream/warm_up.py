@@ -3,12 +3,12 @@
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Ragged
+from dicewatch.events.dialect import Dialect
 from dicewatch.events.dictionary import DictionaryEncoder
-from dicewatch.events.fields import Dialect
 from dicewatch.events.messages import encode
 from dicewatch.events.order import decoding_order
-from dicewatch.events.reader import EventReader
-from dicewatch.events.screening.resends import ResendFilter
+from dicewatch.events.reader import EventReader, compile_kernels
+from dicewatch.events.screening.screen import FeedScreen
 from dicewatch.stream.kafka.batches import Records
 from dicewatch.stream.router.packing import shards_of
 from dicewatch.stream.stored.entries import Rolls
@@ -16,6 +16,7 @@ from dicewatch.stream.stored.entries import Rolls
 
 def warm_up(rules: Rules) -> None:
     """A compile in mid-stream would stop the heartbeats."""
+    compile_kernels()
     rolls = [
         {"table_id": n % 3, "gambler_id": n % 2 * n, "face": rules.model.n_faces, "ts": n // 2, "seq": n}
         for n in range(600)
@@ -26,9 +27,9 @@ def warm_up(rules: Rules) -> None:
         .read(Ragged.of_bytes([encode(rolls)]), records.timestamps)
         .events
     )
-    order, resends = decoding_order(events), ResendFilter()
-    for memory in resends.sift(events, order)[1]:
-        resends.learn(memory)
+    order, screen = decoding_order(events), FeedScreen(1)
+    screen.clocks.mend(0, events, events.times.copy())
+    screen.screen(events, order)
     shards_of(events.gamblers, 1)
     DictionaryEncoder(events.gamblers)
     detector = Detector(rules)
