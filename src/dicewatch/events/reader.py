@@ -12,6 +12,7 @@ from dicewatch.events.decoders.json import NO_ARRAY, Decoded, JsonDecoder
 from dicewatch.events.decoders.registered import Schemas, as_json
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.raw import Mask, RawColumn
+from dicewatch.events.screening.strays import with_strays
 from dicewatch.events.validation import validate
 
 REJECTION_CODES = (
@@ -52,6 +53,16 @@ class Reading:
     stray_elements: Integers
     skipped: int
     """Events that are not rolls. They are no fault."""
+
+    def with_strays(self, dialect: Dialect) -> tuple[Events, Integers, Integers]:
+        """The events and the strays in the order of their arrival, and each one's message and place there."""
+        if not len(self.strays):
+            return self.events, self.messages, self.elements
+        events, rows = with_strays(
+            self.events, self.strays, self.stray_places, dialect.n_faces, dialect.first_face
+        )
+        messages = np.concatenate((self.messages, self.stray_messages))
+        return events, messages[rows], np.concatenate((self.elements, self.stray_elements))[rows]
 
 
 class EventReader:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dicewatch.events.columns import Ragged
 from dicewatch.events.decoders.faults import MAX_MESSAGE_BYTES, Fault, too_large
+from dicewatch.events.dialect import Dialect
 
 TYPE_KEY = "@type"
 """Holds the full name of an Avro record or a Protobuf message."""
@@ -31,7 +32,21 @@ class Unusable(NamedTuple):
     reason: str
 
 
-Schemas = Mapping[int, Transcoder | Unusable]
+Schemas = Callable[[int], Transcoder | Unusable | None]
+"""By id. None for one that is not fetched yet."""
+
+
+class Schema(NamedTuple):
+    """As a registry gives it."""
+
+    kind: str
+    text: str
+    references: Mapping[str, str]
+    """The texts that it refers to, by name, each after those that it refers to in turn."""
+
+
+class SchemaError(Exception):
+    """The text goes on from "schema 7"."""
 
 
 class UnknownSchemasError(Exception):
@@ -40,6 +55,21 @@ class UnknownSchemasError(Exception):
     def __init__(self, ids: Set[int]) -> None:
         super().__init__(f"schemas {sorted(ids)} are not fetched yet")
         self.ids = ids
+
+
+def transcoder_of(schema: Schema, dialect: Dialect) -> Transcoder:
+    """Raises SchemaError, or ImportError if an optional library is missing."""
+    if schema.kind == "AVRO":
+        from dicewatch.events.decoders import avro
+
+        return avro.transcoder(schema, dialect)
+    if schema.kind == "PROTOBUF":
+        from dicewatch.events.decoders import protobuf
+
+        return protobuf.transcoder(schema, dialect)
+    if schema.kind == "JSON":
+        return bytes
+    raise SchemaError(f"is of a kind that is not read: {schema.kind!r}")
 
 
 def as_json(payloads: Ragged, schemas: Schemas) -> tuple[Ragged, list[Fault]]:
@@ -54,11 +84,12 @@ def as_json(payloads: Ragged, schemas: Schemas) -> tuple[Ragged, list[Fault]]:
         .ravel()
         .tolist()
     )
-    if unknown := {schema_id for schema_id in set(ids) if schema_id not in schemas}:
+    known = {schema_id: schema for schema_id in set(ids) if (schema := schemas(schema_id))}
+    if unknown := set(ids) - known.keys():
         raise UnknownSchemasError(unknown)
     values, faults = list(payloads), []
     for message, schema_id in zip(framed.tolist(), ids, strict=True):
-        value, values[message], schema = values[message], _NO_EVENTS, schemas[schema_id]
+        value, values[message], schema = values[message], _NO_EVENTS, known[schema_id]
         if len(value) > MAX_MESSAGE_BYTES:
             faults.append(too_large(message, len(value)))
         elif isinstance(schema, Unusable):

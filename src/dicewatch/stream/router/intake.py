@@ -8,8 +8,10 @@ import numpy as np
 
 from dicewatch.events.columns import OFFSET_BITS
 from dicewatch.events.decoders.json import array_elements
+from dicewatch.events.decoders.registered import UnknownSchemasError
 from dicewatch.events.messages import Rejected
 from dicewatch.events.reader import EventReader, Fault, Reading
+from dicewatch.events.screening.clocks import Clocks
 from dicewatch.events.screening.tables import Tables
 from dicewatch.stream.kafka.batches import Records
 from dicewatch.stream.kafka.cursor import Cursor
@@ -27,6 +29,8 @@ class Parsed(NamedTuple):
     """How many are new, rejected ones included."""
     rejected: list[Rejected]
     timestamp: int
+    skipped: int
+    """Events that are not rolls."""
 
 
 def rejection(
@@ -72,39 +76,47 @@ class Intake:
         """Every event before this offset is released."""
         return self.window.first_offset(self.cursor.offset)
 
-    def read_some(self, reader: EventReader, tables: Tables, now: int) -> Parsed:
-        """Parse a slice of what is fetched."""
+    def read_some(
+        self, reader: EventReader, tables: Tables, now: int, clocks: Clocks | None = None
+    ) -> Parsed:
+        """Parse a slice of what is fetched. After UnknownSchemasError, the slice is still due."""
         records, reading = self._next_slice(reader)
         if not records:
-            return Parsed(0, [], now)
-        offsets, events, faults = records.offsets, reading.events, reading.faults
-        event_offsets = offsets[reading.messages]
-        keys = event_keys(event_offsets, reading.elements)
-        events.origins[:] = self.cursor.partition << OFFSET_BITS | event_offsets
+            return Parsed(0, [], now, 0)
+        offsets, faults = records.offsets, reading.faults
+        # A stray is rejected, and also held: it tells the screen that its table numbers faces another way.
+        events, messages, elements = reading.with_strays(reader.dialect)
+        keys, sound = event_keys(offsets[messages], elements), events.strays < 0
+        events.origins[:] = self.cursor.partition << OFFSET_BITS | offsets[messages]
+        if clocks:
+            clocks.mend(self.cursor.partition, events, np.minimum(records.timestamps[messages], now))
 
         wanted = tables.admit(events, now)
         reason = f"table_id: the limit of {tables.limit} tables is reached (DICEWATCH_MAX_TABLES)"
-        for row in np.flatnonzero(~wanted):
-            faults.append(
-                Fault(int(reading.messages[row]), int(reading.elements[row]), "too_many_tables", reason)
-            )
-        fault_places = np.array([(fault.message, fault.element or 0) for fault in faults], np.int64).reshape(
-            -1, 2
+        for row in np.flatnonzero(sound & ~wanted):
+            faults.append(Fault(int(messages[row]), int(elements[row]), "too_many_tables", reason))
+        places = np.array([(fault.message, fault.element or 0) for fault in faults], np.int64).reshape(-1, 2)
+        fault_keys = event_keys(offsets[places[:, 0]], places[:, 1])
+        held = (
+            np.isin(fault_keys, keys[wanted & ~sound]) if len(reading.strays) else np.zeros(len(faults), bool)
         )
-        skipped = event_keys(offsets[fault_places[:, 0]], fault_places[:, 1])
-        count = int(wanted.sum()) + len(faults)
+        passed_over, new = fault_keys[~held], wanted & sound
 
         if offsets[0] < self._restored.read_to:
             unread = event_keys(np.array([self._restored.read_to]), np.zeros(1, np.int64))
-            due = self._restored_runs.contains(skipped) | (skipped >= unread)
+            due = (self._restored_runs.contains(fault_keys) & ~held) | (fault_keys >= unread)
             faults = [fault for fault, is_due in zip(faults, due, strict=True) if is_due]
             done = wanted & ~(self._restored_runs.contains(keys) | (keys >= unread))
-            count = int((keys[wanted] >= unread).sum()) + len(faults)
-            skipped, wanted = np.concatenate((skipped, keys[done])), wanted & ~done
+            new &= keys >= unread
+            passed_over, wanted = np.concatenate((passed_over, keys[done])), wanted & ~done
         if not wanted.all():
             events, keys = events.take(np.flatnonzero(wanted)), keys[wanted]
-        self.window.add(events, keys, np.sort(skipped))
-        return Parsed(count, list(self._rejections(records, faults)), int(records.timestamps[0]))
+        self.window.add(events, keys, np.sort(passed_over))
+        rejected = list(self._rejections(records, faults))
+        skipped = reading.skipped if offsets[-1] >= self._restored.read_to else 0
+        return Parsed(
+            int(np.count_nonzero(new)) + len(rejected), rejected, int(records.timestamps[0]), skipped
+        )
 
     def _next_slice(self, reader: EventReader) -> tuple[Records, Reading]:
         """One producer's batch can unpack to any size and any number of faults, so a slice may end inside it."""
@@ -113,12 +125,16 @@ class Intake:
             records = taken.slice(0, int(taken.values.offsets.searchsorted(_SLICE_BYTES)))
         if len(records) > _SLICE_RECORDS:
             records = taken.slice(0, _SLICE_RECORDS)
-        reading = reader.read(records.values, records.timestamps)
-        if len(reading.faults) > MOST_REJECTIONS and (
-            fewer := reading.faults[MOST_REJECTIONS].message + 1
-        ) < len(records):
-            records = taken.slice(0, fewer)
+        try:
             reading = reader.read(records.values, records.timestamps)
+            if len(reading.faults) > MOST_REJECTIONS and (
+                fewer := reading.faults[MOST_REJECTIONS].message + 1
+            ) < len(records):
+                records = taken.slice(0, fewer)
+                reading = reader.read(records.values, records.timestamps)
+        except UnknownSchemasError:
+            self.cursor.put_back(taken)
+            raise
         if len(records) < len(taken):
             self.cursor.put_back(taken.slice(len(records), len(taken)))
         return records, reading
