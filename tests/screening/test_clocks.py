@@ -76,6 +76,17 @@ def test_a_table_alone_in_its_partition_goes_by_the_others():
     assert np.abs(alone.times - START - HOUR).max() < 3 * MINUTE
 
 
+def test_a_partition_that_has_been_quiet_goes_by_the_others():
+    """As when a floor is played faster than the clock."""
+    clocks, found = Clocks(), []
+    sent = [(0, START), *((1, START + n * HOUR) for n in range(1, 6)), (0, 0), (0, START + 5 * HOUR + 9)]
+    for second, (partition, time) in enumerate(sent):
+        events = columns(floor(1, 1, start=time))
+        clocks.mend(partition, events, np.array([START - 2 * HOUR + 1000 * second]))
+        found.append(events.times[0] - START)
+    assert found[-2:] == [5 * HOUR, 5 * HOUR + 9]
+
+
 @everywhere
 @pytest.mark.parametrize("tables", [1, 4])
 def test_a_floor_that_reopens_after_a_night_a_month_or_a_year_is_believed(how, tables):

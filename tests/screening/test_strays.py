@@ -1,11 +1,14 @@
 import random
+from collections import namedtuple
 
 import pytest
 
 from dicewatch.events.activity import FeedFault
-from dicewatch.events.screening.rejections import Cause, RejectionWatch
+from dicewatch.events.screening.rejections import RejectionWatch
 from dicewatch.events.screening.screen import FeedScreen
 from tests.screening.feeds import DAY, START, as_totals, floor, from_zero, verdicts
+
+Cause = namedtuple("Cause", "code reason")
 
 
 def with_die(sides, first=1):
@@ -28,6 +31,13 @@ def faults(screen):
         (with_die(20), 1, "DICEWATCH_MODEL=d20"),
         (with_die(10, first=0), 1, "from 0 to 9"),
         (with_die(100), 1, "a model file"),
+        (
+            lambda events, _: [
+                e | {"faces": [0]} if e["table_id"] == "T1" and e["seq"] % 3 else e for e in events
+            ],
+            2,
+            "as void",
+        ),
     ],
 )
 def test_only_the_misnumbered_table_is_marked_and_with_its_cure(fault, dice, advice):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dicewatch import compiling
-from dicewatch.events.fields import Dialect
+from dicewatch.events.dialect import Dialect
 from dicewatch.offline.formats.source import open_source
 from dicewatch.offline.progress import Progress
 from dicewatch.offline.spill import SpooledFile

@@ -11,14 +11,14 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
 from dicewatch.events.screening.clocks import Clocks
 from dicewatch.events.screening.faults import Dice
-from dicewatch.events.screening.rejections import Cause, Causes
+from dicewatch.events.screening.rejections import Causes
 from dicewatch.events.screening.screen import FileScreen
 from dicewatch.events.screening.strays import with_strays
-from dicewatch.offline.formats.numbering import NumberCounts, check_numbering
+from dicewatch.events.times import NO_TIME
+from dicewatch.offline.formats.numbering import NumberCounts
 from dicewatch.offline.formats.parsed import BadRow, ReadOptions
 from dicewatch.offline.formats.reading import read_batches
 from dicewatch.offline.formats.source import Source
-from dicewatch.offline.formats.times import NO_TIME
 from dicewatch.offline.ordering import OutOfOrderError, fully_sorted, nearly_ordered
 from dicewatch.offline.progress import Progress
 from dicewatch.offline.spill import SpillFile
@@ -38,6 +38,8 @@ class Recording(Protocol):
     numbers: NumberCounts
     causes: Causes
     """Of the events that could not be read."""
+    skipped: int
+    """Events that are not rolls."""
 
     def batches(self, task: str) -> Iterator[Events]:
         """In the order of arrival, with their strays, and with wild times replaced."""
@@ -108,9 +110,15 @@ class RollFile:
             raise self._recording.numbers.refusal()
         self._recording.list_bad_events()
         if not self.rolls:
-            for _, reason, count in self._recording.causes.commonest():
-                raise DicewatchError(f"no row could be read; the commonest fault ({count:,}) is {reason}")
-            raise DicewatchError("it holds no rolls")
+            raise DicewatchError(self._why_no_rolls())
+
+    def _why_no_rolls(self) -> str:
+        if causes := self._recording.causes.commonest():
+            ((_, reason, count),) = causes
+            return f"no row could be read; the commonest fault ({count:,}) is {reason}"
+        if skipped := self._recording.skipped:
+            return f"it holds no rolls, and events that were skipped: {skipped:,}; check --only"
+        return "it holds no rolls"
 
     def _ordered(self, task: str, screen: FileScreen) -> Iterator[Events]:
         sorting = self._recording.needs_sorting
@@ -134,8 +142,8 @@ class RollFile:
         def fresh() -> Iterator[Events]:
             nonlocal total
             for batch in batches:
-                events, resent = screen.without_resends(batch)
-                self.resends += resent
+                events, tally = screen.without_resends(batch)
+                self.resends += tally.resent
                 total += len(events)
                 yield events
 
@@ -160,7 +168,7 @@ class FileRecording:
         self.dice = Dice(options.dialect.n_faces, options.dialect.first_face)
         self.numbers = NumberCounts(self.dice)
         self.causes = Causes()
-        self._untimed = self._skipped = self._batches_counted = 0
+        self._untimed = self.skipped = self._batches_counted = 0
         self._spill = SpillFile[list[BadRow]](scratch)
         self._kept_back: list[int] = []
 
@@ -191,8 +199,8 @@ class FileRecording:
             yield "no times given: rolls are taken in the file's order, as one visit a gambler"
         elif self._untimed:
             yield f"rows without a time, each given that of the row before: {self._untimed:,}"
-        if self._skipped:
-            yield f"rows that are not rolls, and were skipped: {self._skipped:,}"
+        if self.skipped:
+            yield f"rows that are not rolls, and were skipped: {self.skipped:,}"
         if self.causes.total():
             yield f"rows that could not be read and were left out: {self.causes.total():,}"
 
@@ -200,12 +208,10 @@ class FileRecording:
         for index, batch in enumerate(read_batches(self._source, self._options)):
             events, _ = with_strays(batch.events, batch.strays, batch.stray_places, *self.dice)
             if index == self._batches_counted:
-                if not len(batch.strays):
-                    check_numbering(batch, self._options.dialect.n_faces)
                 self._batches_counted += 1
-                self._skipped += batch.skipped
+                self.skipped += batch.skipped
                 self.numbers.add(events)
-                self.causes.add(Cause("", bad.reason) for bad in batch.bad_rows)
+                self.causes.add(batch.bad_rows)
                 if self._kept_back or self.numbers.look_wrong():
                     self._kept_back.append(self._spill.put(batch.bad_rows))
                 else:

@@ -50,7 +50,7 @@ class Clocks:
     def __init__(self) -> None:
         self._sources: dict[int, Records] = {}
         self.floor = (0, 0)
-        """A recent time that was believed, and its arrival. A source that has none of its own goes by it."""
+        """A recent time that was believed, and its arrival. It speaks for a source that has been quiet."""
 
     def mend(
         self, source: int, events: Events, arrivals: Integers = _NONE, upcoming: Events | None = None
@@ -61,9 +61,9 @@ class Clocks:
         if upcoming is not None:
             ahead = upcoming.slice(0, min(len(upcoming), LOOK_AHEAD))
             times, tables = np.concatenate((times, ahead.times)), Ragged.concatenate([tables, ahead.tables])
-        rows = _Rows(times, tables.data, tables.offsets)
+        rows, steps = _Rows(times, tables.data, tables.offsets), int(clock["steps"][0])
         _mend(rows, arrivals, clock, *self.floor, events.times, events.stated_times)
-        if clock["latest"][0]:
+        if clock["steps"][0] > steps:
             self.floor = int(clock["top"][0]), int(clock["top_arrival"][0])
 
 
@@ -85,11 +85,11 @@ def _mend(
             _begin(rows, first_set, clock, arrival, floor, floor_arrival)
 
         if time < _UNSET_BEFORE:
-            given = _floor_time(clock, arrival) if clock["top"] else _since(floor, floor_arrival, arrival)
+            given = _floor_time(clock, arrival, floor, floor_arrival)
             if given - time <= _UNSET_BY:
                 continue
         elif time > clock["top"] + _HOUR and _is_wild_leap(rows, row, clock, arrival, floor):
-            given = _floor_time(clock, arrival)
+            given = _floor_time(clock, arrival, floor, floor_arrival)
         else:
             _believe(clock, time, arrival)
             continue
@@ -142,9 +142,12 @@ def _is_live(time: int, arrival: int) -> bool:
 
 
 @inlined
-def _floor_time(clock: Record, arrival: int) -> int:
-    if _is_live(clock["top"], clock["top_arrival"]):
+def _floor_time(clock: Record, arrival: int, floor: int, floor_arrival: int) -> int:
+    """By the best witness: this source if it is live, else the one that was heard from last."""
+    if clock["top"] and _is_live(clock["top"], clock["top_arrival"]):
         return _since(clock["top"], clock["top_arrival"], arrival)
+    if not clock["top"] or (clock["latest_arrival"] < floor_arrival <= arrival):
+        return _since(floor, floor_arrival, arrival)
     return _since(clock["latest"], clock["latest_arrival"], arrival)
 
 
@@ -159,7 +162,7 @@ def _since(time: int, its_arrival: int, arrival: int) -> int:
 @borrowing
 def _is_wild_leap(rows: _Rows, row: int, clock: Record, arrival: int, floor: int) -> bool:
     time, top, table = rows.times[row], clock["top"], _table(rows, row)
-    if _is_live(time, arrival):
+    if _is_live(time, arrival) or (arrival and abs(time - floor) <= _HOUR):
         return False
     # A floor may be hours ahead of Kafka by its timezone. One that is days ahead is a simulation.
     lead = max(top - clock["top_arrival"], 0) if clock["top_arrival"] else 0

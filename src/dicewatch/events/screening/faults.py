@@ -17,6 +17,7 @@ from dicewatch.events.screening.records import (
     WILD_TIMES,
     Record,
 )
+from dicewatch.events.screening.strays import strays_are_a_code
 
 _MIS_KEYED = 0.02
 _LEAST_EXPLAINED = 0.9
@@ -83,7 +84,8 @@ def diagnose(counts: NDArray[np.integer], dice: Dice, setting: str) -> str:
         return float(np.log(numbering.weight) + counts @ np.log(numbering.chances + _MIS_KEYED / NUMBERS))
 
     best = max(_numberings(dice, setting), key=log_odds)
-    if counts[best.chances > 0].sum() >= _LEAST_EXPLAINED * counts.sum():
+    explained = counts[best.chances > 0].sum() >= _LEAST_EXPLAINED * counts.sum()
+    if explained and not strays_are_a_code(counts, *dice):
         return best.advice
     return (
         f"many of its numbers are not from {dice.first_face} to {dice.first_face + dice.n_faces - 1}; "

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from dicewatch.events.activity import Rejecting
 
@@ -19,11 +19,6 @@ class Rejection(Protocol):
 
     @property
     def reason(self) -> str: ...
-
-
-class Cause(NamedTuple):
-    code: str
-    reason: str
 
 
 class Causes:

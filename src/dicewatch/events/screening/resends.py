@@ -1,150 +1,179 @@
-"""Tells an event that a table sent again from a new one."""
+"""Tells an event that a table sent again from a new one. Events come in the order of their arrival."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dicewatch.compiling import compiled
-from dicewatch.events.columns import NO_SEQ, Bytes, Events, Hashes, Integers, Ragged, hash_bytes, scramble
-from dicewatch.events.dictionary import DictionaryEncoder
+from dicewatch.compiling import borrowing, inlined
+from dicewatch.events.columns import NO_SEQ, Bytes, Events, Hashes, Integers, hash_bytes, scramble
+from dicewatch.events.screening.echoes import EXCUSED, NEW, RESENT, judge_in_moment, judge_return
+from dicewatch.events.screening.fingerprints import (
+    ABSENT,
+    COUNT,
+    FACE_BITS,
+    SAME,
+    Fingerprints,
+    append,
+    find,
+    generation,
+)
+from dicewatch.events.screening.records import (
+    REPLAY,
+    RUNS,
+    UNVERIFIABLE,
+    WILD_TIMES,
+    Record,
+    Records,
+    note_fault,
+)
 
-WINDOW = 1000
-_PIECE_EVENTS, _PIECE_TABLES = 48_000, 1000
-_COUNT, _TOP_SEQ, _TOP_TIME = range(3)
-
-
-class Memory(NamedTuple):
-    """Events that a filter has passed, in a form that another can learn."""
-
-    tables: Ragged
-    tops: Integers
-    """Per table, the highest seq and the highest time, flattened."""
-    owners: Integers
-    """Per fingerprint, its row in `tables`."""
-    fingerprints: Hashes
-
-    @classmethod
-    def empty(cls) -> "Memory":
-        return cls(Ragged.of_texts([]), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.uint64))
-
-
-class ResendFilter:
-    """Keeps a 64-bit fingerprint of each table's last 1,000 events that had both `seq` and `ts`."""
-
-    def __init__(self) -> None:
-        self._tables = DictionaryEncoder()
-        self._rings = np.zeros((0, WINDOW), np.uint64)
-        self._marks = np.zeros((0, 3), np.int64)
-
-    def fresh(self, events: Events) -> NDArray[np.bool_]:
-        """Which events are not resends. Remembers those."""
-        return self.sift(events, np.arange(len(events)))[0]
-
-    def sift(self, events: Events, order: Integers) -> tuple[NDArray[np.bool_], Iterator[Memory]]:
-        """Like `fresh`, taking the rows in the given order, and also what was remembered just now."""
-        counted = events.seqs != NO_SEQ
-        if not counted.any():
-            return np.ones(len(events), bool), iter(())
-        codes = self._codes(events.tables)
-        gamblers, faces = events.gamblers, events.faces
-        prints = _fingerprints(
-            gamblers.data, gamblers.offsets, faces.data, faces.offsets, events.times, events.seqs
-        )
-        fresh = _sift(order, codes, events.seqs, events.times, prints, self._rings, self._marks)
-        kept = order[(fresh & counted)[order]]
-        return fresh, self._pieces(codes[kept], prints[kept])
-
-    def memories(self, tables: Ragged) -> Iterator[Memory]:
-        """All that is remembered of these tables."""
-        codes = self._tables.codes(tables, limit=0)
-        codes = codes[codes >= 0]
-        for start in range(0, len(codes), 256):
-            some = codes[start : start + 256]
-            positions = self._marks[some, _COUNT, None] + np.arange(-WINDOW, 0)
-            rows, columns = np.nonzero(positions >= 0)
-            yield from self._pieces(some[rows], self._rings[some[rows], positions[rows, columns] % WINDOW])
-
-    def learn(self, memory: Memory) -> None:
-        codes = self._codes(memory.tables)
-        _remember(codes[memory.owners], memory.fingerprints, self._rings, self._marks)
-        self._marks[codes, _TOP_SEQ:] = memory.tops.reshape(-1, 2)
-
-    def _pieces(self, codes: Integers, fingerprints: Hashes) -> Iterator[Memory]:
-        """Each small enough for one Kafka record."""
-        if not len(codes):
-            return
-        present = np.bincount(codes) > 0
-        tables = np.flatnonzero(present)
-        if len(codes) > _PIECE_EVENTS or len(tables) > _PIECE_TABLES:
-            half = len(codes) // 2
-            yield from self._pieces(codes[:half], fingerprints[:half])
-            yield from self._pieces(codes[half:], fingerprints[half:])
-        else:
-            tops, owners = self._marks[tables, _TOP_SEQ:].ravel(), (np.cumsum(present) - 1)[codes]
-            yield Memory(self._tables.column().take(tables), tops, owners, fingerprints)
-
-    def _codes(self, tables: Ragged) -> Integers:
-        codes = self._tables.codes(tables)
-        if (known := len(self._marks)) < len(self._tables):
-            room = len(self._tables) * 5 // 4
-            rings, marks = np.zeros((room, WINDOW), np.uint64), np.zeros((room, 3), np.int64)
-            rings[:known], marks[:known] = self._rings, self._marks
-            self._rings, self._marks = rings, marks
-        return codes
+_FACE_MASK = np.uint64(2**16 - 1)
 
 
-@compiled
-def _fingerprints(
+def sift(
+    events: Events, codes: Integers, records: Records, log: Fingerprints, n_faces: int, wary: bool
+) -> Bytes:
+    """NEW, RESENT or EXCUSED for each event. If `wary`, one that is too old to look up is not taken for new."""
+    gamblers, faces, times, stated = events.gamblers, events.faces, events.times, events.stated_times
+    prints, verdicts = np.empty(len(events), np.uint64), np.zeros(len(events), np.uint8)
+    _fingerprint(
+        gamblers.data, gamblers.offsets, faces.data, faces.offsets, times, stated, events.seqs, prints
+    )
+    _sift(
+        codes, times, stated, events.seqs, faces.offsets, prints,
+        records, log, math.log(n_faces), wary, verdicts,
+    )  # fmt: skip
+    return verdicts
+
+
+@borrowing
+def _fingerprint(
     gamblers: Bytes,
     gambler_offsets: Integers,
     faces: Bytes,
     face_offsets: Integers,
     times: Integers,
+    stated_times: Integers,
     seqs: Integers,
-) -> Hashes:
-    """Stored state depends on these values."""
-    prints = np.empty(len(times), np.uint64)
-    time_bits, seq_bits = times.view(np.uint64), seqs.view(np.uint64)
-    for row in range(len(times)):
-        value = scramble(scramble(seq_bits[row]) ^ time_bits[row])
-        value = hash_bytes(gamblers, gambler_offsets[row], gambler_offsets[row + 1], value)
-        prints[row] = hash_bytes(faces, face_offsets[row], face_offsets[row + 1], value)
-    return prints
-
-
-@compiled
-def _sift(
-    order: Integers,
-    codes: Integers,
-    seqs: Integers,
-    times: Integers,
     prints: Hashes,
-    rings: Hashes,
-    marks: Integers,
-) -> NDArray[np.bool_]:
-    fresh = np.ones(len(codes), np.bool_)
-    for row in order:
-        if seqs[row] == NO_SEQ:
-            continue
-        table = codes[row]
-        # Nearly every event has a new highest seq or time, and so cannot be in the ring.
-        if seqs[row] <= marks[table, _TOP_SEQ] and times[row] <= marks[table, _TOP_TIME]:
-            matches = 0
-            for position in range(min(marks[table, _COUNT], WINDOW)):
-                matches += rings[table, position] == prints[row]
-            fresh[row] = matches == 0
-        if fresh[row]:
-            marks[table, _TOP_SEQ] = max(marks[table, _TOP_SEQ], seqs[row])
-            marks[table, _TOP_TIME] = max(marks[table, _TOP_TIME], times[row])
-            rings[table, marks[table, _COUNT] % WINDOW] = prints[row]
-            marks[table, _COUNT] += 1
-    return fresh
+) -> None:
+    """Of all but the table. Stored state depends on these values."""
+    time_bits, stated_bits, seq_bits = (
+        times.view(np.uint64),
+        stated_times.view(np.uint64),
+        seqs.view(np.uint64),
+    )
+    for row in range(len(times)):
+        time = time_bits[row] if stated_times[row] < 0 else stated_bits[row]
+        key = scramble(scramble(seq_bits[row]) ^ time)
+        key = hash_bytes(gamblers, gambler_offsets[row], gambler_offsets[row + 1], key)
+        if seqs[row] != NO_SEQ:
+            prints[row] = hash_bytes(faces, face_offsets[row], face_offsets[row + 1], key)
+        else:
+            throw = hash_bytes(faces, face_offsets[row], face_offsets[row + 1], np.uint64(0))
+            prints[row] = (key & ~_FACE_MASK) | (throw & _FACE_MASK)
 
 
-@compiled
-def _remember(codes: Integers, prints: Hashes, rings: Hashes, marks: Integers) -> None:
+@borrowing
+def _sift(
+    codes: Integers,
+    times: Integers,
+    stated_times: Integers,
+    seqs: Integers,
+    face_offsets: Integers,
+    prints: Hashes,
+    records: Records,
+    log: Fingerprints,
+    surprise_of_a_die: float,
+    wary: bool,
+    verdicts: Bytes,
+) -> None:
+    current = generation(log)
     for row in range(len(codes)):
-        rings[codes[row], marks[codes[row], _COUNT] % WINDOW] = prints[row]
-        marks[codes[row], _COUNT] += 1
+        feed, seq, is_wild = records[codes[row]], seqs[row], stated_times[row] >= 0
+        time = stated_times[row] if is_wild else times[row]
+        fingerprint = prints[row] ^ feed["id_hash"]
+        if feed["generation"] != current:
+            _age(feed, current)
+
+        # Nearly every event has a new highest seq or time, and so cannot have come before.
+        verdict, unknown = NEW, False
+        if seq != NO_SEQ:
+            if seq <= feed["top_seq"] and time <= feed["top_time"]:
+                unknown = find(log, fingerprint, log.counts[COUNT]) != SAME
+                verdict = NEW if unknown else RESENT
+        else:
+            surprise = (face_offsets[row + 1] - face_offsets[row]) * surprise_of_a_die
+            if time != feed["moment"]:
+                feed["moment"], feed["echo_key"] = time, 0
+                feed["moment_log_count"] = -1 if time > feed["top_time"] else log.counts[COUNT]
+            if feed["moment_log_count"] > 0:
+                match = find(log, fingerprint, feed["moment_log_count"])
+                unknown = match == ABSENT
+                verdict = NEW if unknown else judge_return(feed, match == SAME, surprise)
+            if verdict == NEW and surprise:
+                faces = np.uint16(fingerprint & _FACE_MASK)
+                verdict = judge_in_moment(feed, fingerprint >> FACE_BITS, faces, surprise)
+            if verdict == RESENT:
+                note_fault(feed, REPLAY)
+
+        if wary and unknown and verdict == NEW and 0 < time <= feed["horizon"]:
+            verdicts[row] = _judge_forgotten(feed, seq, time)
+            if verdicts[row] != NEW:
+                continue
+        verdicts[row] = verdict
+        if verdict != RESENT:
+            append(log, fingerprint)
+            feed["top_seq"], feed["top_time"] = max(feed["top_seq"], seq), max(feed["top_time"], time)
+            feed["latest"] = times[row]
+            if wary:
+                _extend_runs(feed, seq, time)
+            if is_wild:
+                note_fault(feed, WILD_TIMES)
+            if log.counts[COUNT] & (len(log.ring) // 2 - 1) == 0:
+                current += 1
+
+
+@inlined
+def _age(feed: Record, current: int) -> None:
+    """The ring has moved on since the table's last event."""
+    two_on = current - feed["generation"] > 1
+    feed["horizon"] = feed["latest"] if two_on else feed["latest_before_generation"]
+    feed["latest_before_generation"], feed["generation"] = feed["latest"], current
+
+
+@inlined
+def _judge_forgotten(feed: Record, seq: int, time: int) -> int:
+    for run in range(RUNS if seq != NO_SEQ else 0):
+        in_time = feed["run_start"][run] <= time <= feed["run_end"][run]
+        if in_time and 0 <= seq - feed["run_seq"][run] < feed["run_length"][run]:
+            return RESENT
+    if feed["loose_start"] <= time < feed["loose_stop"]:
+        note_fault(feed, UNVERIFIABLE)
+        return EXCUSED
+    return NEW
+
+
+@inlined
+def _extend_runs(feed: Record, seq: int, time: int) -> None:
+    if seq == NO_SEQ:
+        _loosen(feed, time, time)
+        return
+    shortest = 0
+    for run in range(RUNS):
+        length = feed["run_length"][run]
+        if length and seq - feed["run_seq"][run] == length and time >= feed["run_end"][run]:
+            feed["run_length"][run], feed["run_end"][run] = length + 1, time
+            return
+        if length < feed["run_length"][shortest]:
+            shortest = run
+    if feed["run_length"][shortest]:
+        _loosen(feed, feed["run_start"][shortest], feed["run_end"][shortest])
+    feed["run_seq"][shortest], feed["run_length"][shortest] = seq, 1
+    feed["run_start"][shortest] = feed["run_end"][shortest] = time
+
+
+@inlined
+def _loosen(feed: Record, start: int, end: int) -> None:
+    feed["loose_start"] = min(feed["loose_start"], start) if feed["loose_stop"] else start
+    feed["loose_stop"] = max(feed["loose_stop"], end + 1)

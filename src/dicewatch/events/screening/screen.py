@@ -13,7 +13,7 @@ from dicewatch.events.screening.echoes import EXCUSED, RESENT
 from dicewatch.events.screening.faults import Dice, all_faults
 from dicewatch.events.screening.fingerprints import COUNT, Fingerprints, oldest
 from dicewatch.events.screening.records import FeedRecords, RecordChanges
-from dicewatch.events.screening.sifting import sift
+from dicewatch.events.screening.resends import sift
 from dicewatch.events.screening.strays import excuse_misnumbered, is_sound
 from dicewatch.events.screening.tables import Tables
 
@@ -35,14 +35,6 @@ class Screened(NamedTuple):
     order: Integers
     """The rows to decode, in decoding order."""
     tally: Tally
-
-    @property
-    def resent(self) -> int:
-        return self.tally.resent
-
-    @property
-    def void(self) -> int:
-        return self.tally.void
 
 
 class Memory(NamedTuple):
@@ -134,12 +126,12 @@ class FileScreen:
         self._feeds = FeedRecords()
         self._prints = Fingerprints.empty()
 
-    def without_resends(self, events: Events) -> tuple[Events, int]:
-        """The first of two passes, for rows that are yet to be sorted. Also how many were resent."""
+    def without_resends(self, events: Events) -> tuple[Events, Tally]:
+        """The first of two passes, for rows that are yet to be sorted."""
         verdicts = self._sift(events, self._feeds.codes(events.tables))
         screened = _apply_verdicts(events, np.arange(len(events)), verdicts)
         fresh = np.flatnonzero(verdicts != RESENT)
-        return (screened.events.take(fresh) if len(fresh) < len(events) else screened.events), screened.resent
+        return screened.events.take(fresh) if len(fresh) < len(events) else screened.events, screened.tally
 
     def screen(self, events: Events, timed: bool) -> Screened:
         codes, faces = self._feeds.codes(events.tables), events.faces

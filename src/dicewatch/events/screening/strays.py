@@ -51,6 +51,15 @@ def is_misnumbered(counts: Integers, n_faces: int, first_face: int) -> bool:
     return bool(max(below, above) - counts[first_face:stop].sum() * _FADING / n_faces >= _FULL_SUSPICION)
 
 
+def strays_are_a_code(counts: NDArray[np.integer], n_faces: int, first_face: int) -> bool:
+    """Whether they are nearly all one number, as for a no-roll, while the faces at both ends come as usual."""
+    faces = counts[first_face : first_face + n_faces]
+    strays = np.concatenate((counts[:first_face], counts[first_face + n_faces :]))
+    if len(faces) < n_faces or not len(strays):
+        return False
+    return bool(strays.max() >= 0.9 * strays.sum() and min(faces[0], faces[-1]) > max(faces.mean() / 2, 2))
+
+
 def is_sound(records: Records) -> NDArray[np.bool_]:
     """Which tables have shown, in all, that they number their faces as configured."""
     return np.asarray((records["balance"].max(1) <= 0) & (records["balance"].min(1) <= -_SUSPICION_TO_MARK))

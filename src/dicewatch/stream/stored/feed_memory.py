@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from dicewatch.events.packed import PackedColumn, wrong_length
 from dicewatch.events.screening.records import RecordChanges
-from dicewatch.events.screening.resends import Memory as Resends
 from dicewatch.events.screening.screen import FeedScreen, Memory
 from dicewatch.stream.stored.encoding import dump, load
 
@@ -38,11 +37,6 @@ class JournalEntry(Struct, array_like=True):
             words.tobytes(),
             memory.floor_clock,
         )
-
-    def memory(self) -> Resends:
-        tops, prints = np.frombuffer(self.tops, np.int64), np.frombuffer(self.fingerprints, np.uint64)
-        owners = np.frombuffer(self.owners, "<u4").astype(np.int64)
-        return Resends(self.tables.unpacked(len(tops) // 2), tops, owners, prints)
 
     def teach(self, screen: FeedScreen, now: int) -> None:
         try:
