@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+from aiokafka import AIOKafkaClient
 from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
@@ -22,6 +23,8 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from dicewatch.settings import load_settings
+from dicewatch.stream.kafka.connection import client_options
 from tests.support.daemon import Deployment, wait_for
 from tests.support.programs import program
 
@@ -255,13 +258,25 @@ def test_a_missing_topic_or_right_points_to_the_topics_command(site, lacking):
 
 
 async def test_the_expiring_listener_does_drop_a_session(cluster):
-    """Or the next test would prove nothing."""
+    """Or the next tests would prove nothing."""
     host, port = cluster.address(0, "EXPIRING").split(":")
     login = {"sasl_mechanism": "PLAIN", "sasl_plain_username": USER, "sasl_plain_password": PASSWORD}
     connection = await create_conn(host, int(port), security_protocol="SASL_PLAINTEXT", **login)
     await asyncio.sleep(SESSION_SECONDS + 0.2)
     with pytest.raises(KafkaConnectionError):
         await connection.send(MetadataRequest([]))
+
+
+async def test_a_connection_is_replaced_before_its_session_ends(cluster):
+    login = {"security_protocol": "SASL_PLAINTEXT", "sasl_username": USER, "sasl_password": PASSWORD}
+    client = AIOKafkaClient(
+        **client_options(load_settings(bootstrap_servers=cluster.address(0, "EXPIRING"), **login))
+    )
+    await client.bootstrap()
+    assert (await client.send(0, MetadataRequest([]))).brokers
+    await asyncio.sleep(SESSION_SECONDS + 0.2)
+    assert (await client.send(0, MetadataRequest([]))).brokers
+    await client.close()
 
 
 def test_work_goes_on_when_sasl_sessions_expire(site):

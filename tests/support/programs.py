@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import os
 import shutil
+import ssl
+import subprocess
 import time
 
 import aiohttp
@@ -17,6 +19,30 @@ def unavailable(reason):
 def program(*names):
     """The path of the first of these on the PATH."""
     return next(filter(None, map(shutil.which, names)), None) or unavailable(f"no {names[0]} on the PATH")
+
+
+def private_server(folder):
+    """A TLS context for 127.0.0.1, and the file of its authority, which lacks the key usage that RFC 5280 wants."""
+    (folder / "openssl.cnf").write_text("[req]\ndistinguished_name=name\n[name]\n")
+    issued = {
+        "authority": ["-addext", "basicConstraints=CA:true"],
+        "server": [
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-CA",
+            "authority.crt",
+            "-CAkey",
+            "authority.key",
+        ],
+    }
+    for name, own in issued.items():
+        words = ["req", "-x509", "-config", "openssl.cnf", "-days", "2", "-subj", f"/CN={name}", "-nodes"]
+        words += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+        words += ["-keyout", f"{name}.key", "-out", f"{name}.crt", *own]
+        subprocess.run([program("openssl"), *words], cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "server.crt", folder / "server.key")
+    return context, folder / "authority.crt"
 
 
 async def until(condition, patience=90):

@@ -11,13 +11,18 @@ from aiokafka import errors
 from dicewatch.errors import DicewatchError
 from dicewatch.options.declaring import Secret
 from dicewatch.settings import Settings
+from dicewatch.stream.kafka.login import RenewedToken, TokenError, msk_issuer, oauth_issuer
+from dicewatch.stream.kafka.login_sessions import watch_sessions
 from dicewatch.stream.kafka.wire import Broker, KafkaError, connection_errors, describe
 
 _LOGIN_ERRORS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
+_providers: dict[int, tuple[Settings, RenewedToken]] = {}
+"""By the id of the settings, which are kept so that it stays theirs."""
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
     """Keyword arguments that every aiokafka client takes."""
+    watch_sessions()
     password = settings.sasl_password
     return {
         "bootstrap_servers": settings.bootstrap_servers,
@@ -26,10 +31,21 @@ def client_options(settings: Settings) -> dict[str, Any]:
         "retry_backoff_ms": 50,
         "security_protocol": settings.security_protocol,
         "ssl_context": _ssl_context(settings) if settings.security_protocol.endswith("SSL") else None,
-        "sasl_mechanism": settings.sasl_mechanism,
+        "sasl_mechanism": "OAUTHBEARER" if settings.uses_tokens() else settings.sasl_mechanism,
+        "sasl_oauth_token_provider": _token_provider(settings) if settings.uses_tokens() else None,
         "sasl_plain_username": settings.sasl_username,
         "sasl_plain_password": password.get_secret_value() if password else None,
     }
+
+
+def _token_provider(settings: Settings) -> RenewedToken:
+    if id(settings) not in _providers:
+        if settings.sasl_mechanism == "AWS_MSK_IAM":
+            issue = msk_issuer(settings.msk_region() or "")
+        else:
+            issue = oauth_issuer(settings, tls_context("DICEWATCH_OAUTH", settings.oauth_cafile))
+        _providers[id(settings)] = settings, RenewedToken(issue, settings.oauth_extensions)
+    return _providers[id(settings)][1]
 
 
 def _ssl_context(settings: Settings) -> ssl.SSLContext:
@@ -70,13 +86,17 @@ async def check_connection(settings: Settings) -> None:
 
 
 def _explain(server: str, error: BaseException, settings: Settings) -> str:
+    if isinstance(error, TokenError):
+        return f"no token to log in to Kafka at {server}: {error.args[0]}"
     if isinstance(error, _LOGIN_ERRORS):
-        cause = (
-            "the broker lacks that mechanism"
-            if isinstance(error, _LOGIN_ERRORS[1])
-            else "authentication failed"
-        )
-        return f"login to Kafka at {server} failed for {settings.sasl_username!r} by {settings.sasl_mechanism}: {cause}"
+        if isinstance(error, errors.UnsupportedSaslMechanismError):
+            cause = "the broker lacks that mechanism"
+        elif settings.sasl_mechanism == "OAUTHBEARER":
+            cause = "the broker refused the token; check its audience, scope and issuer, and the extensions"
+        else:
+            cause = "authentication failed"
+        user = settings.sasl_username or settings.oauth_client_id or "this AWS identity"
+        return f"login to Kafka at {server} failed for {user!r} by {settings.sasl_mechanism}: {cause}"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"the certificate of Kafka at {server} is not trusted: {error.verify_message}"
     if isinstance(error, TimeoutError):
