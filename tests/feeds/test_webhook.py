@@ -1,54 +1,24 @@
+import asyncio
 import base64
 import json
 
 import aiohttp
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from confluent_kafka import OFFSET_END, TopicPartition
 from standardwebhooks import Webhook
 
 from dicewatch.errors import DicewatchError
 from dicewatch.feeds.forwarder import forward
+from dicewatch.feeds.posting import HttpReceiver
 from dicewatch.feeds.receiver import ForwardMetrics
+from dicewatch.options.declaring import Secret
 from dicewatch.settings import Settings
 from tests.support.kafka import free_port
-from tests.support.programs import until
+from tests.support.programs import private_server, until
 from tests.support.samples import HOSTILE_ID, alert
 
 SECRET = "whsec_" + base64.b64encode(b"twenty-four bytes of key").decode()
-
-
-class Inbox:
-    """Gives each of `answers` once, and then `answer`."""
-
-    def __init__(self):
-        self.answers, self.answer = [], 204
-        self.attempts, self.accepted = [], []
-        app = web.Application()
-        app.router.add_route("*", "/{path:.*}", self._handle)
-        self.server = TestServer(app, port=free_port())
-        self.url = f"http://127.0.0.1:{self.server.port}/hook/secret-path"
-
-    async def _handle(self, request):
-        attempt = {name.lower(): value for name, value in request.headers.items()}, await request.read()
-        self.attempts.append(attempt)
-        status = self.answers.pop(0) if self.answers else self.answer
-        if status < 300:
-            self.accepted.append(attempt)
-        return web.Response(status=status, headers={"Location": "/elsewhere"})
-
-    def revisions(self, gambler="g-1"):
-        alerts = [json.loads(body) for _, body in self.accepted]
-        return [each["revision"] for each in alerts if each["gambler_id"] == gambler]
-
-
-@pytest.fixture
-async def inbox():
-    made = Inbox()
-    yield made
-    await made.server.close()
 
 
 async def test_signed_in_order_and_retried_until_the_receiver_takes_it(feed, inbox):
@@ -95,6 +65,70 @@ async def test_a_kill_loses_nothing_and_repeats_only_what_was_in_flight(feed, in
     assert Webhook(b"plain text").verify(body, headers)["status"] == "ended"
 
 
+async def test_a_refused_message_holds_up_only_its_subject_through_a_kill(feed, inbox):
+    feed.create_topic(partitions=1)
+    await inbox.server.start_server()
+    inbox.refuses = b"odd-one"
+    lives = [[alert(who, "updated", n) for who in ("odd-one", "g-1")] for n in (1, 2, 3, 4)]
+    await feed.publish(*lives[0], *lives[1])
+    port = free_port()
+    first = feed.forward("--metrics-port", str(port), webhook_url=inbox.url, webhook_secret=SECRET)
+
+    async def holds(count):
+        async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as response:
+            return f'dicewatch_forward_held_messages{{target="webhook"}} {count}.0' in await response.text()
+
+    await until(lambda: inbox.revisions() == [1, 2])
+    await feed.publish(*lives[2], alert("odd-one", "updated", 4))
+    await until(lambda: holds(4))
+    first.end()
+    refusal = next(json.loads(line) for line in feed.log.read_text().splitlines() if "failed" in line)
+    assert (refusal["alert"], refusal["revision"]) == (alert("odd-one").id, 1)
+    assert refusal["reply"] == "no such patron at /***/***"
+
+    await feed.publish(alert("g-1", "updated", 4))
+    feed.forward(webhook_url=inbox.url, webhook_secret=SECRET)
+    await until(lambda: 4 in inbox.revisions())
+    assert inbox.revisions("odd-one") == []
+    inbox.refuses = None
+    await until(lambda: 4 in inbox.revisions("odd-one"))
+    assert inbox.revisions("odd-one") == inbox.revisions() == [1, 2, 3, 4]
+
+
+async def test_https_proxy_is_used_and_the_receiver_still_verified(inbox, tmp_path, monkeypatch):
+    tls, authority = private_server(tmp_path)
+    await inbox.server.start_server(ssl=tls)
+    asked = []
+
+    async def copy(reader, writer):
+        while data := await reader.read(2**16):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", inbox.server.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer), return_exceptions=True)
+
+    url = inbox.url.replace("http:", "https:")
+
+    async def post():
+        receiver = HttpReceiver("webhook", Secret(url), ForwardMetrics())
+        return await receiver.post(receiver.url, b"{}", {})
+
+    async with await asyncio.start_server(tunnel, "127.0.0.1", port := free_port()):
+        for name in ("no_proxy", "NO_PROXY", "https_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{port}")
+        assert "certificate verify failed" in (await post()).cause
+        monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+        assert await post() is None
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        assert await post() is None
+    assert asked == [[b"CONNECT", f"127.0.0.1:{inbox.server.port}".encode()]] * 2
+
+
 async def test_nothing_is_lost_when_one_of_two_forwarders_leaves(feed, inbox):
     feed.create_topic()
     await inbox.server.start_server()
@@ -134,6 +168,7 @@ async def test_alerts_that_aged_out_unsent_are_reported(deployment, feed, inbox)
         ({}, "--webhook-url or --alertmanager-url"),
         ({"webhook_url": "http://127.0.0.1/hush"}, "needs DICEWATCH_WEBHOOK_SECRET"),
         ({"webhook_url": "http://127.0.0.1/", "webhook_secret": "whsec_hush!"}, "should be base64"),
+        ({"chat_urls": "json://127.0.0.1 slack://hush"}, "DICEWATCH_CHAT_URLS: .* number 2"),
         ({"alertmanager_url": "hush:9093"}, "DICEWATCH_ALERTMANAGER_URL"),
         ({"alertmanager_url": "http://127.0.0.1:hush"}, "DICEWATCH_ALERTMANAGER_URL"),
     ],

@@ -9,7 +9,8 @@ from dicewatch.options.kafka import KafkaOptions
 
 EXAMPLES = """\
   dicewatch forward --alertmanager-url http://localhost:9093
-  DICEWATCH_WEBHOOK_SECRET=whsec_... dicewatch forward --webhook-url https://cases.example/dice"""
+  DICEWATCH_WEBHOOK_SECRET=whsec_... dicewatch forward --webhook-url https://cases.example/dice
+  DICEWATCH_CHAT_URLS=slack://... dicewatch forward --console-url https://dicewatch.example"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

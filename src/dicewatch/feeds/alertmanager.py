@@ -6,55 +6,31 @@ far Alertmanager has been told.
 
 import asyncio
 import logging
-from dataclasses import dataclass, field
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from dicewatch.events.messages import Alert, encode, format_time
-from dicewatch.feeds.receiver import Receiver
+from dicewatch.feeds.ledger import Ledger
+from dicewatch.feeds.paging import Recency, console_link
+from dicewatch.feeds.posting import HttpReceiver
+from dicewatch.feeds.receiver import Backoff, Failure
 from dicewatch.feeds.source import PATIENCE, POLL_MS, keep_consuming, read_alert, report_aged_out
 from dicewatch.printable import printable
 from dicewatch.settings import Settings
-from dicewatch.stream.control import now_ms
+from dicewatch.wording import alert_words, video
 
 log = logging.getLogger(__name__)
 
 RESEND_SECONDS = 15
-_LEASE_MS = 3_600_000  # how long an alert outlives a dead forwarder
-_BRIEF_MS = 60_000  # twice Alertmanager's default group_wait, within which a resolved alert pages nobody
 _ALERTS_PER_REQUEST = 200
 
 
-@dataclass
-class _Ledger:
-    live: dict[str, Alert] = field(default_factory=dict)
-    untold: dict[str, Alert] = field(default_factory=dict)
-    """The latest revision of each alert that Alertmanager is behind on."""
-    never_told: set[str] = field(default_factory=set)
-
-    def add(self, alert: Alert, is_news: bool) -> None:
-        if is_news and alert.id not in self.live:
-            self.never_told.add(alert.id)
-        if alert.status == "ended":
-            self.live.pop(alert.id, None)
-        else:
-            self.live[alert.id] = alert
-        if is_news or alert.status != "ended":
-            self.untold[alert.id] = alert
-        else:
-            self.untold.pop(alert.id, None)
-
-    def lifetime_ms(self, alert: Alert) -> int:
-        if alert.status != "ended":
-            return _LEASE_MS
-        return _BRIEF_MS if alert.id in self.never_told else 0
-
-
 class Alertmanager:
-    def __init__(self, settings: Settings, receiver: Receiver) -> None:
+    def __init__(self, settings: Settings, receiver: HttpReceiver) -> None:
         self._settings = settings
         self._receiver = receiver
-        self._ledger = _Ledger()
+        self._ledger = Ledger()
+        self._recency = Recency(settings, receiver)
         self._read_to: dict[TopicPartition, int] = {}
         self._news_from: dict[TopicPartition, int] = {}
         self._caught_up = False
@@ -72,7 +48,7 @@ class Alertmanager:
             await asyncio.sleep(RESEND_SECONDS)
             async with self._telling:
                 if self._caught_up:
-                    self._ledger.untold |= self._ledger.live
+                    self._ledger.repeat(self._receiver.now_ms())
                     await self._tell()
 
     async def _consume(self, consumer: AIOKafkaConsumer, topic: str) -> None:
@@ -82,18 +58,22 @@ class Alertmanager:
         numbers = consumer.partitions_for_topic(topic)
         partitions = [TopicPartition(topic, number) for number in numbers]
         await asyncio.wait_for(self._take_up(consumer, partitions), PATIENCE)
-        wait_ms = 0
+        wait_ms, backoff = 0, Backoff()
         while consumer.partitions_for_topic(topic) == numbers:
             await self._read_to_the_end(consumer, partitions, wait_ms)
             async with self._telling:
                 self._caught_up = True
-                told = await self._tell()
-            if told:
+                is_up = await self._tell()
+                held = self._ledger.held()
+            self._receiver.held.set(held)
+            if not held:
                 await asyncio.wait_for(consumer.commit(self._read_to), PATIENCE)
                 self._receiver.progress.set_to_current_time()
+            if is_up:
+                wait_ms, backoff = POLL_MS, Backoff()
             else:
-                await self._receiver.backoff.wait()
-            wait_ms = POLL_MS if told else 0
+                wait_ms = 0
+                await asyncio.sleep(backoff.next_wait())
 
     async def _take_up(self, consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:
         consumer.assign(partitions)
@@ -120,29 +100,65 @@ class Alertmanager:
                 for partition, records in batches.items():
                     for record in records:
                         if alert := read_alert(record):
-                            self._ledger.add(alert, record.offset >= self._news_from.get(partition, 0))
+                            is_news = record.offset >= self._news_from.get(partition, 0)
+                            self._take(alert, record.timestamp, is_news)
                 for partition, position in positions.items():
                     if position < self._read_to.get(partition, 0):  # the topic was made again
                         self._news_from[partition] = 0
                 self._read_to = positions
 
+    def _take(self, alert: Alert, written_ms: int, is_news: bool) -> None:
+        if self._ledger.knows(alert) or self._recency.is_recent(alert, written_ms):
+            self._ledger.add(alert, is_news)
+        elif is_news:
+            self._recency.pass_over(alert)
+
     async def _tell(self) -> bool:
-        ledger = self._ledger
-        untold = list(ledger.untold.values())
+        """False if Alertmanager is down. An alert that it refuses waits for the next repeat."""
+        untold = list(self._ledger.untold.values())
+        # An empty request first: the answer has Alertmanager's time, which decides what has ended.
+        if untold and (failure := await self._post([])) and not failure.refused:
+            return False
         for first in range(0, len(untold), _ALERTS_PER_REQUEST):
-            alerts = untold[first : first + _ALERTS_PER_REQUEST]
-            body = encode([self._notice(alert) for alert in alerts])
-            if not await self._receiver.post(self._receiver.url / "api/v2/alerts", body, {}):
+            if not await self._tell_of(untold[first : first + _ALERTS_PER_REQUEST]):
                 return False
-            for alert in alerts:
-                del ledger.untold[alert.id]
-                ledger.never_told.discard(alert.id)
-            log.debug("delivered", extra={"target": "alertmanager", "alerts": len(alerts)})
         return True
 
+    async def _tell_of(self, alerts: list[Alert]) -> bool:
+        failure = await self._post(alerts)
+        if failure is None:
+            self._ledger.told(alerts, self._receiver.now_ms())
+        elif not failure.refused:
+            return False
+        elif len(alerts) == 1:
+            self._ledger.refuse(alerts[0])
+        else:  # find which
+            half = len(alerts) // 2
+            return await self._tell_of(alerts[:half]) and await self._tell_of(alerts[half:])
+        return True
+
+    async def _post(self, alerts: list[Alert]) -> Failure | None:
+        body = encode([self._notice(alert) for alert in alerts])
+        failure = await self._receiver.post(self._receiver.url / "api/v2/alerts", body, {})
+        sent = {"alert": alerts[0].id} if len(alerts) == 1 else {"alerts": len(alerts)}
+        self._receiver.note(failure, **sent)
+        return failure
+
     def _notice(self, alert: Alert) -> dict[str, object]:
-        now = now_ms()
-        video = (f"{printable(span.table_id)}: {span.start} to {span.end}" for span in alert.spans)
+        now, words = self._receiver.now_ms(), alert_words(alert)
+        end = self._ledger.end_ms(alert, now)
+        annotations = {
+            "subject": words.subject,
+            "title": words.title,
+            "summary": alert.summary,
+            "status": "withdrawn" if alert.withdrawn else alert.status,
+            "withdrawn": alert.withdrawn or "",
+            "tables": ", ".join(alert.table_ids),
+            "throwers": ", ".join(words.throwers),
+            "evidence": f"{alert.evidence:.1f}",
+            "threshold": f"{alert.threshold:.1f}",
+        }
+        link = console_link(self._settings, alert.id)
         return {
             # Labels are an alert's identity there, so nothing that a revision can change is among them.
             "labels": {
@@ -152,18 +168,12 @@ class Alertmanager:
                 "alert_id": alert.id,
                 "gambler_id": printable(alert.gambler_id),
             },
-            "annotations": {
-                "summary": printable(alert.summary),
-                "status": alert.status,
-                "tables": printable(", ".join(alert.table_ids)),
-                "video": "\n".join(video),
-                "evidence": f"{alert.evidence:.1f}",
-                "threshold": f"{alert.threshold:.1f}",
-            },
+            "annotations": {name: printable(text) for name, text in annotations.items() if text}
+            | {"video": "\n".join(map(printable, video(alert)))},
             # A table's clock may be ahead, and Alertmanager refuses an end before the start.
-            "startsAt": min(alert.raised_at, format_time(now)),
-            "endsAt": format_time(now + self._ledger.lifetime_ms(alert)),
-        }
+            "startsAt": min(alert.raised_at, format_time(min(now, end))),
+            "endsAt": format_time(end),
+        } | ({"generatorURL": link} if link else {})
 
 
 async def _committed(

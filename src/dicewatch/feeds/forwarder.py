@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import signal
+from importlib.util import find_spec
 
 from prometheus_client import start_http_server
 
 from dicewatch.errors import DicewatchError
 from dicewatch.feeds.alertmanager import Alertmanager
-from dicewatch.feeds.receiver import ForwardMetrics, Receiver
+from dicewatch.feeds.posting import HttpReceiver
+from dicewatch.feeds.receiver import ForwardMetrics
+from dicewatch.feeds.relay import Relay
 from dicewatch.feeds.webhook import Webhook
 from dicewatch.settings import Settings
 from dicewatch.stream.kafka.connection import check_connection
@@ -17,19 +20,31 @@ log = logging.getLogger(__name__)
 
 
 async def forward(settings: Settings, metrics: ForwardMetrics) -> None:
-    """Until cancelled. One receiver that is down does not hold up the other."""
-    feeds: list[Webhook | Alertmanager] = []
+    """Until cancelled. One receiver that is down does not hold up another."""
+    feeds: list[Relay | Alertmanager] = []
     if settings.webhook_url:
-        feeds.append(Webhook(settings, Receiver("webhook", settings.webhook_url, metrics)))
+        feeds.append(Webhook(settings, HttpReceiver("webhook", settings.webhook_url, metrics)))
     if settings.alertmanager_url:
-        feeds.append(Alertmanager(settings, Receiver("alertmanager", settings.alertmanager_url, metrics)))
+        feeds.append(Alertmanager(settings, HttpReceiver("alertmanager", settings.alertmanager_url, metrics)))
+    if settings.chat_urls:
+        feeds += _chats(settings, metrics)
     if not feeds:
-        raise DicewatchError("nowhere to forward to: give --webhook-url or --alertmanager-url")
+        raise DicewatchError(
+            "nowhere to forward to: give --webhook-url or --alertmanager-url, or set DICEWATCH_CHAT_URLS"
+        )
     await check_connection(settings)
     log.info("forwarding", extra={"topic": settings.topic("alerts")})
     async with asyncio.TaskGroup() as tasks:
         for feed in feeds:
             tasks.create_task(feed.run())
+
+
+def _chats(settings: Settings, metrics: ForwardMetrics) -> list[Relay]:
+    if not find_spec("apprise"):
+        raise DicewatchError("DICEWATCH_CHAT_URLS needs Apprise: install dicewatch with the extra [chat]")
+    from dicewatch.feeds.chat import chats
+
+    return list(chats(settings, metrics))
 
 
 async def forward_until_signalled(settings: Settings, metrics_port: int | None) -> None:

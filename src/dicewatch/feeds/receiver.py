@@ -1,23 +1,20 @@
-"""An HTTP endpoint that takes alerts, and what is done when it does not."""
+"""What every destination of alerts has: a consumer group, metrics, and a way to report a failure."""
 
-import asyncio
 import logging
 import random
+import re
 from hashlib import blake2b
+from typing import NamedTuple
+from urllib.parse import unquote
 
-import aiohttp
 from prometheus_client import CollectorRegistry, Counter, Gauge
-from yarl import URL
-
-from dicewatch import __version__
-from dicewatch.errors import DicewatchError
-from dicewatch.options.declaring import Secret
 
 log = logging.getLogger(__name__)
 
-_TIMEOUT = aiohttp.ClientTimeout(total=15)
+REPLY_LENGTH = 500
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 30
+_URL_PART = re.compile(r"[^/:@?&=#]{4,}")
 
 
 class ForwardMetrics:
@@ -35,64 +32,66 @@ class ForwardMetrics:
             ["target"],
             registry=self.registry,
         )
+        self.held = Gauge(
+            "dicewatch_forward_held_messages",
+            "Messages that a receiver has not taken, or that wait behind one",
+            ["target"],
+            registry=self.registry,
+        )
+        self.too_old = Counter(
+            "dicewatch_forward_too_old",
+            "Alerts that paged nobody because their rolls were old",
+            ["target"],
+            registry=self.registry,
+        )
 
 
 class Backoff:
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
         self._wait = _FIRST_WAIT
 
-    async def wait(self) -> None:
-        await asyncio.sleep(self._wait * random.uniform(0.5, 1))
-        self._wait = min(2 * self._wait, _LONGEST_WAIT)
+    def next_wait(self) -> float:
+        wait, self._wait = self._wait, min(2 * self._wait, _LONGEST_WAIT)
+        return wait * random.uniform(0.5, 1)
+
+
+class Failure(NamedTuple):
+    cause: str
+    reply: str = ""
+    refused: bool = False
+    """The receiver is up, and objects to what it was sent."""
+
+
+def group_for(kind: str, address: str) -> str:
+    """A group for each receiver: two forwarders in one group would each get half of the alerts."""
+    return f"forward-{kind}-{blake2b(address.encode(), digest_size=4).hexdigest()}"
 
 
 class Receiver:
-    """Its URL may hold a secret, so no log or error shows more than the host."""
-
-    def __init__(self, target: str, url: Secret, metrics: ForwardMetrics) -> None:
-        self.target = target
-        self.url = _checked(url, f"DICEWATCH_{target.upper()}_URL")
-        # A group for each receiver: two forwarders in one group would each get half of the alerts.
-        address = str(self.url.origin()) + self.url.path.rstrip("/")
-        self.group = f"forward-{target}-{blake2b(address.encode(), digest_size=4).hexdigest()}"
-        self.backoff = Backoff()
+    def __init__(self, target: str, group: str, url: str, metrics: ForwardMetrics) -> None:
+        self.target, self.group = target, group
         self.progress = metrics.progress.labels(target)
         self.progress.set_to_current_time()
+        self.held = metrics.held.labels(target)
+        self.too_old = metrics.too_old.labels(target)
         self._accepted = metrics.requests.labels(target, "accepted")
         self._failed = metrics.requests.labels(target, "failed")
-
-    async def post(self, url: URL, body: bytes, headers: dict[str, str]) -> bool:
-        """One attempt. True if the answer was 2xx."""
-        headers = {"content-type": "application/json", "user-agent": f"dicewatch/{__version__}"} | headers
-        try:
-            # A redirect would turn the POST into a GET, whose 200 would pass for delivery.
-            async with aiohttp.request(
-                "POST", url, data=body, headers=headers, timeout=_TIMEOUT, allow_redirects=False
-            ) as response:
-                cause = None if 200 <= response.status < 300 else f"HTTP {response.status}"
-        except aiohttp.ClientConnectorError as error:
-            cause = str(error)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            cause = type(error).__name__
-        if cause:
-            self._failed.inc()
-            log.error(
-                "delivery failed and will be tried again", extra={"target": self.target, "cause": cause}
+        parts = _URL_PART.findall(url.partition("://")[2])
+        longest_first = sorted({url, *parts, *map(unquote, parts)}, key=len, reverse=True)
+        # A short part may be a piece of some other word.
+        self._secrets = re.compile(
+            "|".join(
+                re.escape(part) if len(part) >= 8 else rf"(?<!\w){re.escape(part)}(?!\w)"
+                for part in longest_first
             )
-        else:
+        )
+
+    def note(self, failure: Failure | None, **sent: object) -> None:
+        """Count one attempt, and log it with what was `sent` if it failed."""
+        if failure is None:
             self._accepted.inc()
-            self.backoff.reset()
-        return not cause
-
-
-def _checked(secret: Secret, setting: str) -> URL:
-    try:
-        url = URL(secret.get_secret_value().strip())
-        if url.scheme in ("http", "https") and url.host:
-            return url
-    except ValueError:
-        pass
-    raise DicewatchError(f"{setting}: should be a URL that begins with http:// or https://")
+            return
+        self._failed.inc()
+        reply = self._secrets.sub("***", failure.reply)  # an error page often repeats the URL
+        details = {"target": self.target, **sent, "cause": failure.cause, "reply": reply[:REPLY_LENGTH]}
+        log.error("delivery failed and will be tried again", extra=details)

@@ -1,58 +1,30 @@
-"""Each alert message to a webhook, in order and at least once, signed as Standard Webhooks specifies."""
+"""Each alert message to a webhook, signed as Standard Webhooks specifies."""
 
-import asyncio
 import base64
 import hmac
-import logging
 import time
-from contextlib import suppress
-
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import CommitFailedError
 
 from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import Alert, cloud_event_headers
-from dicewatch.feeds.receiver import Receiver
-from dicewatch.feeds.source import PATIENCE, POLL_MS, keep_consuming, read_alert, report_aged_out
+from dicewatch.feeds.outbox import Message
+from dicewatch.feeds.posting import HttpReceiver
+from dicewatch.feeds.receiver import Failure
+from dicewatch.feeds.relay import Relay
 from dicewatch.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _ENCODED = "whsec_"
 
 
-class Webhook:
-    def __init__(self, settings: Settings, receiver: Receiver) -> None:
-        self._settings = settings
-        self._receiver = receiver
+class Webhook(Relay):
+    _receiver: HttpReceiver
+
+    def __init__(self, settings: Settings, receiver: HttpReceiver) -> None:
+        super().__init__(settings, receiver)
         self._key = _signing_key(settings)
 
-    async def run(self) -> None:
-        await keep_consuming(self._settings, self._receiver, self._consume)
-
-    async def _consume(self, consumer: AIOKafkaConsumer, topic: str) -> None:
-        consumer.subscribe([topic])
-        checked: set[TopicPartition] = set()
-        while True:
-            async with asyncio.timeout(PATIENCE + self._settings.session_timeout):
-                # One at a time, so that the consumer's position is what has been delivered.
-                batches = await consumer.getmany(timeout_ms=POLL_MS, max_records=1)
-                for partition in consumer.assignment() - checked:
-                    checked.add(partition)
-                    if (position := await consumer.committed(partition)) is not None:
-                        await report_aged_out(consumer, {partition: position})
-            for (record,) in batches.values():
-                if alert := read_alert(record):
-                    await self._deliver(alert, record.value)
-            # With nothing new too: it shows that Kafka still answers.
-            with suppress(CommitFailedError):  # a rebalance: the next owner repeats this message
-                await asyncio.wait_for(consumer.commit(), PATIENCE)
-                self._receiver.progress.set_to_current_time()
-
-    async def _deliver(self, alert: Alert, payload: bytes) -> None:
-        while not await self._receiver.post(self._receiver.url, payload, self._headers(alert, payload)):
-            await self._receiver.backoff.wait()
-        log.info("delivered", extra={"target": "webhook", "alert": alert.id, "revision": alert.revision})
+    async def send(self, message: Message) -> Failure | None:
+        headers = self._headers(message.alert, message.payload)
+        return await self._receiver.post(self._receiver.url, message.payload, headers)
 
     def _headers(self, alert: Alert, payload: bytes) -> dict[str, str]:
         in_kafka = cloud_event_headers(alert, payload, self._settings.app_id)
