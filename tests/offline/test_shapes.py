@@ -28,7 +28,7 @@ def faces_in(path, content, dialect=None):
 @pytest.mark.parametrize("gap", ["\n", " ", ", ", "\r\n"])
 def test_numbers_that_stand_apart_are_never_cut_into_digits(path, gap):
     text = gap.join(map(str, TOTALS))
-    with pytest.raises(DicewatchError, match="totals of"):
+    with pytest.raises(DicewatchError, match="2d6-total"):
         read_rows(path, text)
     assert faces_in(path, text, Dialect(11, first_face=2)) == [total - 1 for total in TOTALS]
 

@@ -41,7 +41,7 @@ def test_a_face_column_wins_over_numbered_ones(path):
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
 def test_totals_are_refused_whole(path, write):
-    with pytest.raises(DicewatchError, match="totals of"):
+    with pytest.raises(DicewatchError, match="2d6-total"):
         read_rows(path, write(map(sum, THROWS)))
 
 

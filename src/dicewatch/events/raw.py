@@ -80,7 +80,7 @@ class RawColumn:
                 return all_of(TEXT, texts=Ragged.of_texts(values))
         elif type(first) is int:
             small = _message_packed(values) if 0 <= first < _SMALL else None
-            if small is not None and small.max() < _SMALL:
+            if small is not None and not np.count_nonzero(small >= _SMALL):
                 return all_of(INTEGER, integers=small.astype(np.int64))
             with suppress(struct.error):
                 integers = _packed(values, np.int64)
@@ -94,9 +94,9 @@ class RawColumn:
         if (data := _message_packed(values)) is None:
             return None
         is_number = data < _SMALL
-        places = np.flatnonzero(~is_number)
+        places = (~is_number).nonzero()[0]
         marks = data[places]
-        lengths = np.diff(places, append=len(data)) - 1
+        lengths = np.append(places[1:], len(data))[: len(places)] - places - 1
         listed = marks == _SHORT_LIST + lengths
         if (
             len(places) != len(values)
@@ -159,7 +159,7 @@ def settle_rest(
 ) -> Refusals:
     """Put the rule's result in each row that has a value and is not settled."""
     refusals: Refusals = {}
-    if not settled.all():
+    if np.count_nonzero(settled) < len(settled):
         for row in rows_where(column.given() & ~settled):
             try:
                 results[row] = rule(column.value(row))

@@ -5,6 +5,7 @@ from functools import cache, partial
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from dicewatch.events.columns import NO_SEQ, Events, Integers, Ragged
@@ -27,6 +28,7 @@ from dicewatch.events.raw import (
     BOOLEAN,
     INTEGER,
     LIST,
+    OTHER,
     TEXT,
     Coded,
     Mask,
@@ -88,12 +90,10 @@ def validate(
     void = check.apply("void", _flags) if check.has("void") else np.zeros(size, bool)
     numbers = check.throws(void, tabular)
 
-    times, seqs = np.full(size, NO_TIME), np.full(size, NO_SEQ)
-    if check.has("ts"):
-        times = check.apply("ts", partial(read_times, timezone=dialect.timezone))
-    if check.has("seq"):
-        seqs = check.apply("seq", _seqs)
-    if (untimed := times == NO_TIME).any():
+    read = partial(read_times, timezone=dialect.timezone)
+    times = check.apply("ts", read) if "ts" in columns else np.full(size, NO_TIME)
+    seqs = check.apply("seq", _seqs) if "seq" in columns else np.full(size, NO_SEQ)
+    if np.count_nonzero(untimed := times == NO_TIME):
         seqs[untimed] = NO_SEQ
         if fallback_times is not None:
             times[untimed] = fallback_times(untimed)
@@ -116,7 +116,7 @@ def resolve_gamblers(gamblers: Ragged, tables: Ragged, unrated_ids: frozenset[st
     unrated = gamblers.lengths() == 0
     if unrated_ids:
         unrated |= DictionaryEncoder(Ragged.of_texts(list(unrated_ids))).codes(gamblers, limit=0) != UNKNOWN
-    if not unrated.any():
+    if not np.count_nonzero(unrated):
         return gamblers
     # Every id is two pieces end to end: nothing and the gambler, or the prefix and the table.
     pieces = Ragged.concatenate([Ragged.of_texts(["", UNRATED_PREFIX]), gamblers, tables])
@@ -139,7 +139,7 @@ class _Check:
         self.beyond_strays: set[int] = set()
 
     def has(self, field: str) -> bool:
-        return field in self._columns and bool(self._given(field).any())
+        return field in self._columns and np.count_nonzero(self._given(field)) > 0
 
     def refuse(self, field: str, refusals: Refusals) -> None:
         name = self._dialect.name(field) if refusals else ""
@@ -150,7 +150,7 @@ class _Check:
                 self.beyond_strays.add(row)
 
     def refuse_where(self, rows: Mask, field: str, error: FieldError) -> None:
-        if rows.any():
+        if np.count_nonzero(rows):
             self.refuse(field, dict.fromkeys(rows_where(rows), error))
 
     def apply(
@@ -163,9 +163,10 @@ class _Check:
             results = _expanded(results, column.codes)
             rows = rows_where(np.isin(column.codes, list(refusals))) if refusals else []
             refusals = {row: refusals[column.codes[row]] for row in rows}
-        self.refuse(
-            field, {row: error for row, error in refusals.items() if spared is None or not spared[row]}
-        )
+        if refusals:
+            self.refuse(
+                field, {row: why for row, why in refusals.items() if spared is None or not spared[row]}
+            )
         return results
 
     def throws(self, void: Mask, tabular: bool) -> Ragged:
@@ -179,7 +180,7 @@ class _Check:
         elif self.has("faces"):
             others, others_given = self.apply("faces", listed, void), self._given("faces")
         else:
-            others, others_given = Ragged.of_lengths(np.empty(0, np.uint8), np.zeros(self._size, int)), None
+            others, others_given = Ragged(np.empty(0, np.uint8), np.zeros(self._size + 1, np.int64)), None
         if others_given is not None:
             self.refuse_where(others_given & (others.lengths() == 0) & ~void, "faces", FieldError("is empty"))
             if throws is not None:
@@ -192,14 +193,15 @@ class _Check:
             given = given | others_given
         throws = others if throws is None else throws
 
-        if (unthrown := ~(given | void)).any() and tabular:
+        unthrown = ~(given | void)
+        if tabular:
             self.refuse_where(
                 unthrown, "face" if "face" in self._columns else "faces", FieldError("is empty")
             )
-        elif unthrown.any():
+        elif np.count_nonzero(unthrown):
             neither = FieldError(f"is missing, and so is {self._dialect.name('faces')}", "missing_field")
             self.refuse_where(unthrown, "face", neither)
-        if void.any():
+        if np.count_nonzero(void):
             return Ragged.of_lengths(
                 throws.data[np.repeat(~void, throws.lengths())], throws.lengths() * ~void
             )
@@ -235,20 +237,34 @@ def _expanded(results: Any, codes: Integers) -> Any:
 def _ids(column: RawColumn) -> tuple[Ragged, Refusals]:
     """A null is empty."""
     ids = column.texts or Ragged(np.empty(0, np.uint8), np.zeros(len(column) + 1, np.int64))
-    refusals = dict.fromkeys(rows_where(column.kinds == ABSENT), _MISSING)
-    if (others := column.given() & (column.kinds != TEXT)).any():
-        texts, whole = np.full(len(column), "", object), column.kinds == INTEGER
+    refusals: Refusals = {}
+    if np.count_nonzero(column.kinds != TEXT):
+        refusals = dict.fromkeys(rows_where(column.kinds == ABSENT), _MISSING)
+        whole, rare = column.kinds == INTEGER, np.full(len(column), "", object)
         if column.integers is not None:
-            if whole.all():
-                return Ragged.of_texts(list(map(str, column.integers.tolist()))), {}
-            texts[whole] = list(map(str, column.integers[whole].tolist()))
-        refusals |= settle_rest(column, texts, whole | ~others, read_id)
-        spelled = Ragged.of_texts(texts.tolist())
-        choices = np.arange(len(column)) + len(column) * others
-        ids = Ragged.concatenate([ids, spelled]).take(choices) if column.texts else spelled
+            ids = _merged(ids, whole, _digits_of(column.integers[whole]))
+        refusals |= settle_rest(column, rare, whole | (column.kinds == TEXT), read_id)
+        if (huge := column.kinds == OTHER).any():
+            ids = _merged(ids, huge, Ragged.of_texts(rare[huge].tolist()))
     for row in rows_where(ids.lengths() > MAX_ID_BYTES):
         refusals[row] = FieldError(f"has {len(ids[row])} bytes; the limit is {MAX_ID_BYTES}")
     return ids, refusals
+
+
+def _digits_of(numbers: Integers) -> Ragged:
+    """By way of a JSON array, which is written several times as fast as each number's text."""
+    text = np.frombuffer(msgspec.json.encode(numbers.tolist()), np.uint8)
+    marks = (text > ord("9")) | (text == ord(","))
+    return Ragged.of_lengths(text[~marks], np.diff(marks.nonzero()[0])[: len(numbers)] - 1)
+
+
+def _merged(texts: Ragged, rows: Mask, theirs: Ragged) -> Ragged:
+    """With new texts in some rows."""
+    if len(theirs) == len(texts):
+        return theirs
+    choices = np.arange(len(texts))
+    choices[rows] = len(texts) + np.arange(len(theirs))
+    return Ragged.concatenate([texts, theirs]).take(choices)
 
 
 def _flags(column: RawColumn) -> tuple[Mask, Refusals]:

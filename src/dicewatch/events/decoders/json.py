@@ -79,6 +79,8 @@ class JsonDecoder:
             if (start := len(decoded)) < stop:
                 with suppress(*_UNREADABLE):
                     run = self._messages.decode_lines(view[bounds[start] : bounds[stop]])
+                    if len(run) == len(apart) == stop - start:
+                        return run, rows_where(plural)
                     decoded += run if len(run) == stop - start else ()
             if len(decoded) < stop:
                 payloads = [view[first:last] for first, last in pairwise(bounds[start : stop + 1].tolist())]
@@ -140,8 +142,8 @@ def _stand_apart(text: Bytes, bounds: Integers) -> tuple[Mask, Bytes]:
     starts, ends = bounds[:-1], np.maximum(bounds[1:] - 2, bounds[:-1])
     firsts, lasts = text[starts], text[ends]
     for _ in range(2):  # a line end of its own
-        if (spaced := (lasts <= ord(" ")) & (ends > starts)).any():
-            ends -= spaced
+        if np.count_nonzero(spaced := lasts <= ord(" ")):
+            ends -= spaced & (ends > starts)
             lasts = text[ends]
     bracketed = ((firsts | 32) == ord("{")) & ((lasts | 32) == ord("}"))  # or "[" and "]"
     return bracketed & (bounds[1:] - starts <= MAX_MESSAGE_BYTES + 1), firsts

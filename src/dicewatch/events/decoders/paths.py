@@ -1,7 +1,7 @@
 """Decoded objects that hold only the keys which a dialect asks for, and the column at each path."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -33,28 +33,27 @@ class Selection:
         self._attributes: dict[Keys, str] = {}
         self.type = self._struct(key_tree(dialect), ())
         """To decode an event to. It takes any value for any key, and has `...` for one that is absent."""
+        self._top = [keys for keys in self._attributes if len(keys) == 1]
         self._fields = {field: dialect.keys_of(path) for field, path in dialect.paths().items()}
         self._conditions = [(dialect.keys_of(test.path), test) for test in dialect.conditions()]
 
     def rolls_among(self, events: list[Any]) -> Mask | None:
         """None if all are."""
-        found: dict[Keys, list[Any]] = {(): events}
-        rolls = None
+        found, rolls = _Columns(events, self._attributes), None
         for chains, (_, values, wanted) in self._conditions:
-            column = self._first_of(chains, found)
+            column = found.first_of(chains) or [...] * len(events)
             among = [(value if type(value) is str else spelled(value)) in values for value in column]
             meets = np.frombuffer(bytes(among), bool) == wanted
             rolls = meets if rolls is None else rolls & meets
         return None if rolls is None or rolls.all() else rolls
 
     def columns(self, events: list[Any]) -> dict[str, RawColumn]:
-        found: dict[Keys, list[Any]] = {(): events}
-        columns = ((field, self._first_of(chains, found)) for field, chains in self._fields.items())
-        return {
-            field: RawColumn.of(column, lists=field == "faces")
-            for field, column in columns
-            if field not in _OPTIONAL or not _all_absent(column)
-        }
+        found, columns = _Columns(events, self._attributes), {}
+        found.rule_out(self._top)
+        for field, chains in self._fields.items():
+            if (column := found.first_of(chains)) or field not in _OPTIONAL:
+                columns[field] = RawColumn.of(column or [...] * len(events), lists=field == "faces")
+        return columns
 
     def _struct(self, tree: KeyTree, parent: Keys) -> Any:
         fields, names = [], {}
@@ -65,46 +64,49 @@ class Selection:
             names[attribute] = key
         return msgspec.defstruct("Object", fields, rename=names, gc=False)
 
-    def _first_of(self, chains: list[Keys], found: dict[Keys, list[Any]]) -> list[Any]:
-        if len(chains) == 1:
-            return self._at(chains[0], found)
-        column, *others = list(_not_all_absent(self._at(keys, found) for keys in chains)) or [
-            [...] * len(found[()])
+
+class _Columns:
+    """The values at each chain of keys, or None where no event has any. Chains share their parents' work."""
+
+    def __init__(self, events: list[Any], attributes: dict[Keys, str]) -> None:
+        self._events, self._attributes = events, attributes
+        self._found: dict[Keys, list[Any] | None] = {(): events}
+
+    def rule_out(self, top: list[Keys]) -> None:
+        """The keys that the first event lacks are usually in none, which one pass shows for all of them."""
+        lacking = [
+            keys for keys in top if self._events and getattr(self._events[0], self._attributes[keys]) is ...
         ]
-        for other in others:
-            column = [second if first is ... else first for first, second in zip(column, other, strict=True)]
+        tests = (f"each.{self._attributes[keys]} is not ..." for keys in lacking)
+        if lacking and not _comprehension("each", " or ".join(tests))(self._events):
+            self._found |= dict.fromkeys(lacking)
+
+    def first_of(self, chains: list[Keys]) -> list[Any] | None:
+        column = None
+        for other in filter(None, map(self._at, chains)):
+            column = [b if a is ... else a for a, b in zip(column, other, strict=True)] if column else other
         return column
 
-    def _at(self, keys: Keys, found: dict[Keys, list[Any]]) -> list[Any]:
-        """`found` remembers each column, so that paths share their parents."""
-        if keys not in found:
-            parents, attribute = self._at(keys[:-1], found), self._attributes[keys]
+    def _at(self, keys: Keys) -> list[Any] | None:
+        if keys not in self._found:
+            parents, attribute = self._at(keys[:-1]) or [], self._attributes[keys]
             try:
-                found[keys] = _getter(attribute)(parents)
-            except AttributeError:
-                found[keys] = parents if _all_absent(parents) else _inside(parents, attribute)
-        return found[keys]
+                column = _comprehension(f"each.{attribute}")(parents)
+            except AttributeError:  # what is inside a null is null
+                column = [getattr(parent, attribute, None if parent is None else ...) for parent in parents]
+            is_absent = not column or (column[0] is ... and column.count(...) == len(column))
+            self._found[keys] = None if is_absent else column
+        return self._found[keys]
 
 
 def kept(items: list[Any], wanted: Mask) -> list[Any]:
     return list(compress(items, wanted.tobytes()))
 
 
-def _inside(parents: list[Any], attribute: str) -> list[Any]:
-    """What is inside a null is null: `"player": null` has no `player.id`, and says so."""
-    return [getattr(parent, attribute, None if parent is None else ...) for parent in parents]
-
-
-def _all_absent(column: list[Any]) -> bool:
-    return not column or (column[0] is ... and column.count(...) == len(column))
-
-
-def _not_all_absent(columns: Iterable[list[Any]]) -> Iterator[list[Any]]:
-    return (column for column in columns if not _all_absent(column))
-
-
-@cache
-def _getter(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """Twice as fast as `attrgetter`. The name is one that `Selection` made up, never a feed's or a user's."""
-    getter: Callable[[list[Any]], list[Any]] = eval(f"lambda objects: [each.{attribute} for each in objects]")
-    return getter
+@lru_cache(1024)
+def _comprehension(value: str, test: str = "True") -> Callable[[list[Any]], list[Any]]:
+    """Twice as fast as `attrgetter`. The only names in it are those that `Selection` made up, never a feed's."""
+    function: Callable[[list[Any]], list[Any]] = eval(
+        f"lambda objects: [{value} for each in objects if {test}]"
+    )
+    return function
