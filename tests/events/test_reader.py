@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from dicewatch.events.columns import NO_SEQ, Ragged
 from dicewatch.events.decoders.faults import MAX_EVENTS, MAX_MESSAGE_BYTES
-from dicewatch.events.fields import Dialect, read_time
+from dicewatch.events.dialect import Dialect
+from dicewatch.events.fields import read_time
 from dicewatch.events.reader import REJECTION_CODES, EventReader
 
 KAFKA_TIME = 1_700_000_000_000

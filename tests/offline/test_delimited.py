@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.fields import Dialect
+from dicewatch.events.dialect import Dialect
 from tests.support.roll_files import HEADER, NOON, complaints, read_rows
 
 pytestmark = pytest.mark.usefixtures("any_chunks")

@@ -6,12 +6,12 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from dicewatch.events.columns import Ragged
-from dicewatch.events.fields import Dialect
+from dicewatch.events.dialect import Dialect
 from dicewatch.events.reader import EventReader
+from dicewatch.events.times import NO_TIME
 from dicewatch.offline.formats.parsed import ReadOptions
 from dicewatch.offline.formats.reading import read_batches
 from dicewatch.offline.formats.source import open_source
-from dicewatch.offline.formats.times import NO_TIME, TimeReader
 from tests.support.roll_files import NOON, complaints, read_rows, rows_of
 
 EVENTS = [
@@ -90,7 +90,7 @@ def test_lines_read_as_the_daemon_reads_them(path, lines, plain_first):
     expected = EventReader(dialect).read(Ragged.of_texts(lines), np.ones(len(lines), int))
     expected.events.times[expected.events.times == 1] = NO_TIME
     with open_source(str(path)) as source:
-        batches = list(read_batches(source, ReadOptions(dialect, TimeReader(dialect.timezone))))
+        batches = list(read_batches(source, ReadOptions(dialect)))
     assert [row for batch in batches for row in rows_of(batch.events)] == rows_of(expected.events)
     assert [seq for batch in batches for seq in batch.events.seqs] == list(expected.events.seqs)
     assert [bad.line for batch in batches for bad in batch.bad_rows] == [

@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.fields import Dialect
+from dicewatch.events.dialect import Dialect
 from tests.support.roll_files import NOON, complaints, read_rows, write_workbook
 
 TWELVE = datetime(2027, 1, 2, 12)

@@ -19,7 +19,6 @@ from dicewatch.events.reader import EventReader
 from dicewatch.offline.formats.parsed import ReadOptions
 from dicewatch.offline.formats.reading import read_batches
 from dicewatch.offline.formats.source import open_source
-from dicewatch.offline.formats.times import TimeReader
 from tests.support.roll_files import NOON, rows_of, write_workbook
 
 seeded = settings(derandomize=True, max_examples=120, deadline=None, suppress_health_check=list(HealthCheck))
@@ -30,7 +29,7 @@ PLAIN = {"table_id": "T", "gambler_id": "g", "faces": [3, 4], "ts": str(NOON), "
 def batches_of(path, content):
     path.write_bytes(content)
     with open_source(str(path)) as source:
-        return list(read_batches(source, ReadOptions(DIALECT, TimeReader(DIALECT.timezone))))
+        return list(read_batches(source, ReadOptions(DIALECT)))
 
 
 def as_csv(events):

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from dicewatch.errors import DicewatchError
-from dicewatch.events.fields import Dialect
-from dicewatch.events.times import read_times
-from dicewatch.offline.formats.times import NO_TIME, TimeReader
+from dicewatch.events.dialect import Dialect
+from dicewatch.events.times import NO_TIME, read_times
+from dicewatch.offline.formats.times import TimeReader
 from tests.support.roll_files import NOON, complaints, read_rows
 
 MOMENT = int(datetime(2027, 4, 23, 16, 5, tzinfo=UTC).timestamp()) * 1000

@@ -9,7 +9,7 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from dicewatch.events.fields import Dialect
+from dicewatch.events.dialect import Dialect
 from dicewatch.offline.opening import open_rolls
 
 NOON = 1_798_891_200_000  # 2027-01-02T12:00:00Z

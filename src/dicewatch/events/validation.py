@@ -139,7 +139,7 @@ class _Check:
         self.beyond_strays: set[int] = set()
 
     def has(self, field: str) -> bool:
-        return field in self._columns and np.count_nonzero(self._given(field)) > 0
+        return field in self._columns and bool(np.count_nonzero(self._given(field)))
 
     def refuse(self, field: str, refusals: Refusals) -> None:
         name = self._dialect.name(field) if refusals else ""
@@ -229,8 +229,9 @@ def _kinds(column: RawColumn | Coded) -> Any:
 
 
 def _expanded(results: Any, codes: Integers) -> Any:
-    if isinstance(results, Ragged) and (results.lengths() == 1).all():
-        return Ragged(results.data[codes], np.arange(len(codes) + 1))
+    if isinstance(results, Ragged) and len(widths := np.unique(results.lengths())) == 1 and widths[0]:
+        rows = results.data.view(f"V{widths[0]}")  # of one width, each is copied as a single item
+        return Ragged(rows.take(codes).view(np.uint8), np.arange(len(codes) + 1) * widths[0])
     return results.take(codes)
 
 

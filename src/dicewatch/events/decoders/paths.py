@@ -33,7 +33,7 @@ class Selection:
         self._attributes: dict[Keys, str] = {}
         self.type = self._struct(key_tree(dialect), ())
         """To decode an event to. It takes any value for any key, and has `...` for one that is absent."""
-        self._top = [keys for keys in self._attributes if len(keys) == 1]
+        self._top: list[Keys] = [keys for keys in self._attributes if len(keys) == 1]
         self._fields = {field: dialect.keys_of(path) for field, path in dialect.paths().items()}
         self._conditions = [(dialect.keys_of(test.path), test) for test in dialect.conditions()]
 

@@ -11,14 +11,14 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Integers, Ragged
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.fields import shown
-from dicewatch.events.raw import INTEGER, TEXT, RawColumn
+from dicewatch.events.raw import INTEGER, TEXT, Mask, RawColumn
 from dicewatch.events.validation import validate
 from dicewatch.offline.formats.header import has_dice, match_columns
-from dicewatch.offline.formats.lines import among, bytes_of, positions_of
+from dicewatch.offline.formats.lines import bytes_of, positions_of
 from dicewatch.offline.formats.parsed import BATCH_ROWS, NO_TABLE, ONE_GAMBLER, Job, ParsedRows, constant
 from dicewatch.offline.formats.source import Source
 
-_DIGITS, _GAPS = b"0123456789", b" \t\r\n,;[]"
+_GAPS = b" \t\r\n,;[]"
 _COMMENT = re.compile(rb"^[ \t]*[>#].*|(?<=[ \t])#.*", re.MULTILINE)
 _TITLE = rb"^[ \t]*[A-Za-z`\x80-\xff].*"
 _DIGIT = re.compile(_TITLE + b"|[0-9]|[^0-9" + re.escape(_GAPS) + b"]+", re.MULTILINE)
@@ -86,15 +86,21 @@ def _without_heading(text: bytes, dialect: Dialect) -> bytes:
 def _holds_numbers(source: Source) -> bool:
     """Whether `12` is twelve. It is where numbers of one digit stand alone, and few have more than two."""
     counts, last = np.zeros(4, np.int64), 0
+    if not any((digits[1:] & digits[:-1]).any() for digits in map(_are_digits, _pieces(source))):
+        return False
     for text in _pieces(source):
-        starts, stops = _runs(among(_DIGITS, bytes_of(text)))
+        starts, stops = _runs(_are_digits(text))
         counts += np.bincount(np.minimum(stops - starts, 3), minlength=4)
         last = min(stops[-1] - starts[-1], 3) if len(starts) else last
     counts[last] -= last == 1  # it may be what was left of a run
     return bool(counts[2] and counts[1] > _RARE * counts.sum() >= counts[3])
 
 
-def _runs(inside: np.ndarray) -> tuple[Integers, Integers]:
+def _are_digits(text: bytes) -> Mask:
+    return bytes_of(text) - np.uint8(ord("0")) < 10
+
+
+def _runs(inside: Mask) -> tuple[Integers, Integers]:
     edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
     return edges[::2], edges[1::2]
 
@@ -115,7 +121,7 @@ def _read(text: bytes, first_line: int, run_together: bool, dialect: Dialect) ->
         numbers = bytes_of(digits).astype(np.int64) - ord("0")
         faces = RawColumn(np.full(len(digits), INTEGER, np.uint8), word, numbers)
     else:
-        starts, stops = _runs(among(_DIGITS, bytes_of(text)))
+        starts, stops = _runs(_are_digits(text))
         texts = Ragged.of_lengths(bytes_of(digits).copy(), stops - starts)
         faces = RawColumn(np.full(len(texts), TEXT, np.uint8), word, texts=texts)
     ids = {"table_id": constant(NO_TABLE, len(faces)), "gambler_id": constant(ONE_GAMBLER, len(faces))}

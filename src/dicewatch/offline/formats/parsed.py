@@ -1,7 +1,8 @@
 """What every format's reader gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -46,6 +47,17 @@ class ParsedRows:
         bad_rows = [BadRow(line_of(row), reason, code) for row, code, reason in refusals]
         return cls(events, bad_rows, strays, rows.searchsorted(stray_rows), skipped)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        earlier = np.cumsum([0, *(len(part.events) for part in parts[:-1])])
+        return cls(
+            Events.concatenate([part.events for part in parts]),
+            [bad for part in parts for bad in part.bad_rows],
+            Events.concatenate([part.strays for part in parts]),
+            np.concatenate([part.stray_places + count for part, count in zip(parts, earlier, strict=True)]),
+            sum(part.skipped for part in parts),
+        )
+
 
 Job = Callable[[], ParsedRows]
 """Parses a piece that is already in memory. Any thread may run it."""
@@ -56,8 +68,19 @@ class ReadOptions:
     """How one file writes its rolls."""
 
     dialect: Dialect
-    times: "TimeReader"
+    dates: "str | TimeReader | None" = None
     sheet: str | None = None
+
+    @cached_property
+    def times(self) -> "TimeReader":
+        """For tables alone, since it loads Arrow."""
+        from dicewatch.offline.formats.times import TimeReader
+
+        return (
+            self.dates
+            if isinstance(self.dates, TimeReader)
+            else TimeReader(self.dialect.timezone, self.dates)
+        )
 
 
 def constant(value: object, size: int) -> Coded:

@@ -13,7 +13,6 @@ from dicewatch.events.columns import Integers
 from dicewatch.events.fields import MAX_TIME, FieldError, shown
 from dicewatch.events.raw import NULL, OTHER, Mask, RawColumn, Refusals
 from dicewatch.events.times import DAY, localised, plain_times
-from dicewatch.events.times import NO_TIME as NO_TIME
 from dicewatch.offline.formats import arrow
 from dicewatch.offline.formats.arrow import Column
 from dicewatch.offline.formats.dates import DATE_AND_REST, iso_clock, iso_date, order_shown_by
@@ -58,6 +57,8 @@ class TimeReader:
         if self._compact:
             column = _expanded(column)
         raw = arrow.raw_of(column)
+        if not arrow.is_text(column) and self._dates != "serial":
+            return raw, {}
         times, settled = (
             self._serials(column) if self._dates == "serial" else plain_times(raw, self._timezone)
         )
