@@ -21,6 +21,7 @@ from tests.connect.forms import (
     CONTEXT,
     KAFKA_TIME,
     block,
+    debezium,
     floor,
     message_classes,
     payloads,
@@ -87,6 +88,19 @@ def test_avro_references_and_a_union_of_event_types(registry, serializers):
     flags = {"fields": {"faces": "what.faces"}, "only": {"what.@type": "Throw"}}
     reading = read(values, schema_registry_url=registry.url, **flags)
     assert (reading.faults, rows(reading), reading.skipped) == ([], [("T", "Throw", [0], KAFKA_TIME)], 1)
+
+
+def test_debezium_in_avro(registry, serializers):
+    time = {"type": "long", "connect.name": "io.debezium.time.MicroTimestamp"}
+    row = record("Value", pit_table="string", card=["null", "string"], d1="int", d2="int", thrown_at=time)
+    schema = record("Envelope", before=["null", row], after=["null", "Value"], op="string")
+    changes = debezium(EVENT | {"seq": 2})
+    values = [change and avro(serializers, schema, change) for change in changes]
+    registry.schemas[-1]["schema"] = json.dumps(schema).replace(
+        '"name": "d1"', '"name": "d1", "default": "0"'
+    )
+    reading = read(values, schema_registry_url=registry.url, **recipe("Debezium"))
+    assert (rows(reading), reading.faults, reading.skipped) == ([ROW], [], 3)
 
 
 def test_an_avro_value_nested_without_end_is_only_a_fault(registry):

@@ -124,6 +124,26 @@ def test_a_bad_message_is_one_fault(message, code):
     assert reading.messages.tolist() == [0, 2]
 
 
+def test_nothing_is_read_as_nothing():
+    assert (rows(read()), rows(read([])), read([]).faults) == ([], [], [])
+
+
+def test_ids_of_every_kind_in_one_column():
+    ids = ["a", -12, None, 2**70, 0, -(2**63), "", 1.0, "7"]
+    reading = read(*(GOOD | {"gambler_id": value} for value in ids))
+    assert [row[0] for row in rows(reading)] == [
+        "table:T1" if value in (None, "") else str(value) for value in ids if type(value) is not float
+    ]
+
+
+def test_strays_keep_their_numbers_and_their_places():
+    throws = [[1, 2], [0, 6], [3], [7, 300], [7, "x"], [12]]
+    reading = read(*(without("face") | {"faces": faces} for faces in throws), GOOD | {"face": 9, "ts": "x"})
+    assert (list(reading.strays.faces), reading.stray_places.tolist()) == ([b"\0\6", b"\14"], [1, 2])
+    assert [fault.code for fault in reading.faults] == ["bad_face"] * 5
+    assert reading.with_strays(Dialect())[1].tolist() == [0, 1, 2, 5]
+
+
 def test_a_byte_order_mark_and_200_levels_of_nesting_are_read():
     nested = json.dumps(GOOD)[:-1] + ', "x": ' + "[" * 200 + "]" * 200 + "}"
     assert rows(read(nested.encode("utf-8-sig"), json.dumps([GOOD]).encode("utf-8-sig"))) == rows(

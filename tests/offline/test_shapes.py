@@ -141,6 +141,7 @@ DOCUMENTS = {
         {"pit": {"boss": {}}, "tags": ["a"], "rolls": EVENTS, "n": 6}, indent=1
     ),
     "wrapped in two lists": json.dumps({"monday": EVENTS[:2], "tuesday": EVENTS[2:]}),
+    "wrapped, an element a line": json.dumps({"rolls": EVENTS}).replace("}, {", "},\n{"),
     "as jq prints them": "\n".join(json.dumps(event, indent=2) for event in EVENTS),
     "an element a line": "[\n" + ",\n".join(map(json.dumps, EVENTS)) + "\n]",
 }
@@ -150,6 +151,11 @@ DOCUMENTS = {
 @pytest.mark.parametrize("text", DOCUMENTS.values(), ids=DOCUMENTS)
 def test_json_documents(path, capsys, text):
     assert (read_rows(path, text), complaints(capsys)) == (ROWS, [])
+
+
+def test_an_array_below_a_remark_is_still_an_array(path, capsys):
+    assert read_rows(path, "// from the pit\n" + json.dumps(EVENTS, indent=1)) == ROWS
+    assert [text[:7] for text in complaints(capsys)] == ["line 1:"]
 
 
 def test_an_event_that_holds_a_list_of_objects_is_no_wrapper(path):

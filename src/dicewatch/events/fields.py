@@ -55,7 +55,7 @@ def no_face(value: object, dialect: Dialect) -> FieldError:
 
 def read_whole_number(value: object) -> int:
     number = _number(value)
-    if number is None or number % 1 or not abs(number) < 2**63:
+    if number is None or number % 1 or not -(2**63) <= number < 2**63:
         raise FieldError(f"{shown(value)} is not a whole number that fits in 64 bits")
     return int(number)
 

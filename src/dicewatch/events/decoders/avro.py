@@ -65,6 +65,7 @@ def _keys_in(tree: KeyTree) -> Iterator[str]:
 
 def _adapted(keys: set[str], part: dict[str, Any]) -> dict[str, Any]:
     """A field that was renamed is read under its former name, if that is the one asked for."""
+    part.pop("default", None)  # never used here, and often one that fastavro would refuse
     if part.get("logicalType") not in _CONVERTED:
         part.pop("logicalType", None)
     if (

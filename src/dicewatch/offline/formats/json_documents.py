@@ -18,6 +18,8 @@ Spans = list[tuple[int, int]]
 # How many brackets stand around an event.
 _ONE_AFTER_ANOTHER, _IN_AN_ARRAY, _WRAPPED = range(3)
 _BETWEEN_EVENTS = SPACES + b",[]"
+_FIRST_OF_JSON = re.compile(rb"^[ \t]*[\[{]", re.MULTILINE)
+_OPEN_LIST = re.compile(rb"\[$|\[\s*\{[^\n]*\},$")
 _BARE_NUMBERS = re.compile(rb'"([^"]*)"\s*:\s*\[[\s\[]*[0-9]')
 
 
@@ -47,11 +49,12 @@ class _Brackets(NamedTuple):
 
 def depth_of_events(head: bytes, has_dice: Callable[[bytes], bool]) -> int | None:
     """For `elements`, or None if each line is a message."""
+    head = head[start.start() :] if (start := _FIRST_OF_JSON.search(head)) else head
     first, _, rest = head.strip().partition(b"\n")
     first = first.rstrip()
     if first.startswith(b"["):
         return None if rest and first.endswith(b"]") else _IN_AN_ARRAY
-    if not first.startswith(b"{") or (rest.lstrip().startswith(b"{") and not first.endswith(b"[")):
+    if not first.startswith(b"{") or (rest.lstrip().startswith(b"{") and not _OPEN_LIST.search(first)):
         return None
     brackets = _Brackets.of(head)
     if len(brackets.starts(0)) == 1 and ord("[") in bytes_of(head)[brackets.starts(1)]:
