@@ -89,6 +89,12 @@ def test_avro_references_and_a_union_of_event_types(registry, serializers):
     reading = read(values, schema_registry_url=registry.url, **flags)
     assert (reading.faults, rows(reading), reading.skipped) == ([], [("T", "Throw", [0], KAFKA_TIME)], 1)
 
+    either = [record(name, table_id="string", face="int") for name in ("Chip", "Die")]
+    frame = registry.framed("AVRO", json.dumps(either))
+    flags = {"fields": {"gambler_id": None}, "only": {"@type": "Die"}}
+    reading = read([frame + b"\0\2T\2", frame + b"\2\2T\4"], schema_registry_url=registry.url, **flags)
+    assert (rows(reading), reading.skipped) == ([("T", "table:T", [1], KAFKA_TIME)], 1)
+
 
 def test_debezium_in_avro(registry, serializers):
     time = {"type": "long", "connect.name": "io.debezium.time.MicroTimestamp"}

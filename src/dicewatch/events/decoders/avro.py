@@ -21,7 +21,8 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def transcoder(schema: Schema, dialect: Dialect) -> Transcoder:
     """Raises SchemaError."""
-    keys = set(_keys_in(key_tree(dialect)))
+    wanted = key_tree(dialect)
+    keys = set(_keys_in(wanted))
     load = partial(json.loads, object_hook=partial(_adapted, keys))
     try:
         named: dict[str, Any] = {}
@@ -41,13 +42,20 @@ def transcoder(schema: Schema, dialect: Dialect) -> Transcoder:
     name = top.get("name") if isinstance(top, dict) else top
     # The compiled reader has no limit on depth, and a deep enough value would overflow its stack.
     read: Any = _read_py.schemaless_reader if is_recursive else fastavro.schemaless_reader
-    typed = TYPE_KEY in keys
+    inner_keys = {key for children in wanted.values() for key in _keys_in(children)}
+    typed_throughout = TYPE_KEY in inner_keys or (
+        TYPE_KEY in wanted and not isinstance(top, str) and "fields" not in top
+    )
 
     def as_json(value: bytes) -> bytes:
         stream = io.BytesIO(value)
         try:
-            event = read(stream, parsed, return_record_name=typed)["value"]
-            text = _encode(_with_types(event, name) if typed else event)
+            event = read(stream, parsed, return_record_name=typed_throughout)["value"]
+            if typed_throughout:
+                event = _with_types(event, name)
+            elif TYPE_KEY in wanted:
+                event[TYPE_KEY] = name
+            text = _encode(event)
         except Exception as error:  # ...and whatever damaged bytes do
             raise MisfitError(str(error)[:200] or "it is cut short") from None
         if stream.tell() < len(value):
