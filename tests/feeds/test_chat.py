@@ -45,6 +45,11 @@ class Mailbox:
         return [mail["subject"] for to, mail in self.mails if to == recipient]
 
 
+@pytest.fixture(autouse=True)
+def unthrottled(monkeypatch):
+    monkeypatch.setattr("apprise.URLBase.throttle", lambda *_, **__: None)
+
+
 @pytest.fixture
 def mailbox():
     made = Mailbox()
@@ -87,7 +92,6 @@ async def test_people_hear_of_what_is_raised_or_withdrawn_and_not_of_history(fee
 
 async def test_in_slack_an_id_is_only_text_and_a_refusal_shows_no_token(feed, inbox, monkeypatch, caplog):
     monkeypatch.setattr(NotifySlack, "webhook_url", f"http://127.0.0.1:{inbox.server.port}")
-    monkeypatch.setattr(NotifySlack, "request_rate_per_sec", 0)
     inbox.answer, inbox.text, inbox.refuses = 200, "ok", b"odd-one"
     await inbox.server.start_server()
     feed.create_topic(partitions=1)

@@ -69,7 +69,7 @@ def test_what_a_release_stored_is_taken_over(deployment, fixture):
     daemon.stop()
 
     # What it took over survives its own snapshot too. Hours later, the clock ends every visit.
-    deployment.start(command=at_time(floor.now + 6 * HOUR))
+    deployment.start(command=at_time(floor.now + 6 * HOUR), visit_gap=20)  # a short gap is checked often
     (model := deployment.folder / "model.toml").write_text(PINNED_MODEL)
     gamblers = {event["gambler_id"] for event in stored["today"]}
     expected = closed_segments(deployment.scan(stored["today"] + events, model=model), gamblers)

@@ -27,7 +27,7 @@ _PAUSE_WHILE_DOWN = 1.0
 
 
 class _Outboxes(ConsumerRebalanceListener):  # type: ignore[misc]
-    """A rebalance sends the consumer back to its committed offsets, so what is held will be read again."""
+    """After a rebalance each is opened anew, and what it held is read again."""
 
     def __init__(self) -> None:
         self.current: dict[TopicPartition, Outbox] = {}
@@ -67,6 +67,8 @@ class Relay(ABC):
                 outboxes = listener.current
                 for partition in consumer.assignment() - outboxes.keys():
                     outboxes[partition] = await self._open(consumer, partition)
+                    if record and record.partition == partition.partition:
+                        record = None  # it will come again
                 if record is None:
                     await _pass_markers(consumer, outboxes)
             if outboxes is not listener.current:
@@ -97,6 +99,7 @@ class Relay(ABC):
         return next((records[0] for records in batches.values()), None)
 
     async def _open(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> Outbox:
+        """Sends the consumer to the committed offset, so that the outbox misses nothing."""
         # The consumer tells a committed offset, but not the note that came with it.
         admin = AIOKafkaAdminClient(**client_options(self._settings))
         try:
@@ -106,8 +109,10 @@ class Relay(ABC):
         finally:
             await admin.close()
         if offset < 0:
+            await consumer.seek_to_beginning(partition)
             return Outbox(0, Note(await self.first_wanted(consumer, partition)))
         await report_aged_out(consumer, {partition: offset})
+        consumer.seek(partition, offset)
         return Outbox(offset, read_note(note))
 
     async def _take(self, outboxes: dict[TopicPartition, Outbox], record: ConsumerRecord) -> None:
