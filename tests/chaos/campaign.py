@@ -15,7 +15,7 @@ from threading import Event
 
 from confluent_kafka import KafkaException, Producer
 
-from dicewatch.stream.kafka.producing import TRANSACTION_TIMEOUT
+from dicewatch.stream.kafka.pacing import TRANSACTION_TIMEOUT
 from tests.support import dying
 from tests.support.daemon import Deployment, wait_for
 from tests.support.kafka import Cluster
@@ -178,7 +178,7 @@ def main():
         tempfile.TemporaryDirectory() as folder,
         Cluster(Path(folder, "kafka")) as cluster,
         Deployment(
-            cluster.bootstrap, Path(folder), session_timeout=SESSION_TIMEOUT, visit_gap=86_400
+            cluster.bootstrap, Path(folder), session_timeout=SESSION_TIMEOUT, visit_gap=43_200
         ) as deployment,
     ):
         passed = campaign(cluster, deployment, arguments)

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from dicewatch.stream.kafka.producing import TRANSACTION_TIMEOUT
+from dicewatch.stream.kafka.pacing import TRANSACTION_TIMEOUT
 from tests.support import dying
 from tests.support.daemon import Deployment, wait_for
 from tests.support.waves import Run, Waves, assert_outputs_become

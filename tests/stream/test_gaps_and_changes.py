@@ -1,4 +1,4 @@
-"""Lost data stops the daemon until it is accepted; changed settings keep the evidence, or are refused."""
+"""Lost data raises an alarm until it is accepted; changed settings keep the evidence, or are refused."""
 
 import os
 import re
@@ -35,20 +35,33 @@ def accept_and_go_on(deployment, daemon, rolls):
     assert daemon.metric("dicewatch_rolls_total") == rolls
 
 
-def test_input_that_aged_out_is_named_and_other_partitions_lose_nothing(deployment):
-    deployment.create(partitions=2)
-    run_once(deployment, sixes(5)).stop()
-    partition = next(p for p in range(2) if deployment.bounds("rolls", p)[1])
-    deployment.send(sixes(10, 5) + [event for n in range(8) for event in sixes(1, 20, f"U{n}", "h")])
-    deployment.delete_records("rolls", partition, 9)
+def test_input_that_aged_out_is_named_on_every_partition_and_watching_goes_on(deployment):
+    deployment.create(partitions=3)
+
+    def events(count, first):
+        return [event for table in range(9) for event in sixes(count, first, f"T{table}", f"g{table}")]
+
+    run_once(deployment, events(5, 0)).stop()
+    read = [deployment.bounds("rolls", partition)[1] for partition in range(3)]
+    assert all(read)
+    deployment.send(events(10, 5))
+    for partition in range(3):
+        deployment.delete_records("rolls", partition, read[partition] + 4)
 
     daemon = deployment.start()
+    wait_for(lambda: daemon.metric("dicewatch_rolls_total") == 90 - 3 * 4, "what is left")
+    daemon.stop()
+    daemon = deployment.start().ready()
     complaint = daemon.complaint()
-    assert f"offsets 5 to 8 of {deployment.rolls_topic}[{partition}] were deleted" in complaint
-    assert daemon.metric("dicewatch_rolls_total") == 0
+    for partition, offset in enumerate(read):
+        assert (
+            f"offsets {offset} to {offset + 3} of {deployment.rolls_topic}[{partition}] were deleted"
+            in complaint
+        )
+    assert len(re.findall(r"dicewatch gaps accept \w{12}", complaint)) == 1
+    assert wait_for(lambda: daemon.notices("data_lost"))
     assert "no gap" in deployment.command("gaps", "accept", "nonsense").stderr
-    assert re.search(r"dicewatch gaps accept \w{12}", complaint)
-    accept_and_go_on(deployment, daemon, rolls=6 + 8)
+    accept_and_go_on(deployment, daemon, rolls=0)
 
 
 def test_input_made_again_and_already_longer(deployment):
@@ -74,26 +87,30 @@ def test_a_mistyped_topic_is_a_gap_that_clears_when_mended(deployment):
     assert deployment.command("gaps", "accept").stdout == "No gap is waiting.\n"
 
 
-def test_a_log_cut_short_is_read_from_the_cut_however_far_it_has_grown_since(start_cluster, tmp_path):
-    cluster = start_cluster()
-    with Deployment(cluster.bootstrap, tmp_path) as deployment:
+def test_a_log_that_was_cut_and_has_regrown_is_read_from_the_cut(start_cluster, tmp_path):
+    """The broker also lets transactional ids expire within seconds."""
+    expiry = "transactional.id.expiration.ms", "transaction.remove.expired.transaction.cleanup.interval.ms"
+    cluster = start_cluster(properties=dict.fromkeys(expiry, 1500))
+    with Deployment(cluster.bootstrap, tmp_path, shards=1) as deployment:
         deployment.create(partitions=1)
         deployment.send(sixes(5))
         (segment,) = cluster.data().glob(f"{deployment.rolls_topic}-0/*.log")
         kept = segment.stat().st_size
         deployment.send(sixes(5, 5))
         daemon = deployment.start()
+        wait_for(lambda: daemon.logged("renewing a transactional id that expired while idle"), "an expiry")
         wait_for(lambda: daemon.metric("dicewatch_rolls_total") == 10)
+        assert not daemon.metric("dicewatch_restarts_total")
         daemon.stop()
         cluster.kill()
         os.truncate(segment, kept)
         cluster.start()
+        # A new producer: the broker has forgotten the old one's sequence.
+        deployment.send(sixes(20, 10), "lz4")
         daemon = deployment.start()
         assert "read to offset 10 and then ended at 5" in daemon.complaint()
-        deployment.send(
-            sixes(20, 10), "lz4"
-        )  # a new producer: the broker has forgotten the old one's sequence
-        accept_and_go_on(deployment, daemon, rolls=20)
+        wait_for(lambda: deployment.offsets("routers") == 25)
+        assert daemon.metric("dicewatch_events_total") == 20
     cluster.kill()
 
 

@@ -16,6 +16,7 @@ from dicewatch.events.reader import EventReader
 from dicewatch.events.screening.tables import FORGET_AFTER_MS, Tables
 from dicewatch.stream.kafka.membership import spread
 from dicewatch.stream.router import merge
+from dicewatch.stream.router.inputs import Inputs
 from dicewatch.stream.router.intake import Intake
 from dicewatch.stream.shard.playback import Playback
 from dicewatch.stream.stored.checkpoints import Position
@@ -28,7 +29,7 @@ SIZE = 512
 YEAR = 365 * 86_400_000
 
 
-def route(logs, chance, restarts):
+def route(logs, chance, restarts, most_bytes=2**24, step_seconds=0):
     """Returns each gambler's times as routed, the positions of the rejections, and the most that was ever held."""
     reader, tables = EventReader(Dialect()), Tables(100)
     intakes = [Intake("rolls", n, Position(0)) for n in range(len(logs))]
@@ -38,7 +39,7 @@ def route(logs, chance, restarts):
         messages = log[start : start + chance.randint(1, 12)]
         return batch_of_values(start, [json.dumps(message).encode() for message in messages])
 
-    for _ in range(100_000):
+    for step in range(100_000):
         for intake, log in zip(intakes, logs, strict=True):
             intake.cursor.stable_end = len(log)
             if intake.cursor.behind and (intake.rereading or intake.window.span() < SIZE):
@@ -49,9 +50,11 @@ def route(logs, chance, restarts):
                 ]
         most_held = max(most_held, *(len(intake.window) for intake in intakes))
         backlogs = {intake.window: intake.cursor.behind for intake in intakes}
-        if not any(intake.rereading for intake in intakes) and (released := merge.release(backlogs, SIZE)[0]):
+        if not any(intake.rereading for intake in intakes) and (
+            released := merge.release(backlogs, SIZE, most_bytes, step * step_seconds)[0]
+        ):
             events = Events.concatenate(released)
-            for row in decoding_order(events):
+            for row in (order := decoding_order(events))[events.strays[order] < 0]:
                 routed[events.gamblers.text(row)].append(int(events.times[row]))
         if [intake.routed_to() for intake in intakes] == list(map(len, logs)):
             return routed, rejected, most_held
@@ -93,11 +96,54 @@ def test_everybody_else_is_routed_in_order_and_once_whatever_one_clock_says(shif
     assert most_held < SIZE + 12 * array
 
 
-def test_small_transactions_change_nothing(monkeypatch):
-    monkeypatch.setattr(merge, "TRANSACTION_BYTES", 600)
+@pytest.mark.parametrize("step_seconds", [0, 0.3, 5])
+def test_small_transactions_and_slow_reading_change_nothing(step_seconds):
     events = [{"table_id": n % 7, "gambler_id": "g", "face": 1, "ts": OPENING + n} for n in range(2000)]
     logs = [[event for event in events if event["table_id"] % 3 == partition] for partition in range(3)]
-    assert route(logs, random.Random(1), 0.01)[0] == {"g": [event["ts"] for event in events]}
+    assert route(logs, random.Random(1), 0.01, 600, step_seconds)[0] == {
+        "g": [event["ts"] for event in events]
+    }
+
+
+def add_events(inputs, partition, times):
+    intake = inputs.intakes[partition]
+    values = [
+        json.dumps({"table_id": table, "gambler_id": "g", "face": 1, "ts": ts}).encode()
+        for table, ts in times
+    ]
+    intake.cursor.receive(batch_of_values(intake.cursor.offset, values))
+    while intake.cursor.fetched:
+        intake.read_some(EventReader(Dialect()), Tables(10), OPENING)
+
+
+@pytest.mark.parametrize("shift", [0, -YEAR])
+def test_however_slowly_a_backlog_is_read_its_events_wait_only_seconds(shift):
+    inputs, read_at, longest = Inputs("rolls", 1), {}, 0
+    for partition in range(2):
+        inputs.add(partition, Position(0))
+    for second in range(40):
+        for partition in range(2):
+            times = [OPENING + 1000 * second + 2 * n + partition for n in range(20)]
+            read_at |= dict.fromkeys(times, second)
+            add_events(inputs, partition, [("T", time) for time in times] + [("U", times[0] + shift - 500)])
+        windows = {intake.window: True for intake in inputs.intakes.values()}
+        for events in merge.release(windows, merge.window_size(2), 2**24, second)[0]:
+            for time in events.times.tolist():
+                read_at.pop(time, None)
+        longest = max(longest, second - min(read_at.values()))
+    assert longest <= (8 if shift else 3)
+
+
+def test_what_is_held_never_outgrows_a_checkpoint(monkeypatch):
+    monkeypatch.setattr("dicewatch.stream.router.inputs._MOST_HELD_BYTES", 500)
+    inputs, chance = Inputs("rolls", 1), random.Random(2)
+    inputs.add(0, Position(0))
+    inputs.intakes[0].cursor.stable_end = 10**6
+    add_events(inputs, 0, [("T", OPENING + chance.choice([0, 10**6])) for _ in range(8000)])
+    add_events(inputs, 0, [("T", OPENING + 1000)] * 33_000)
+    release = inputs.release(2**24)
+    assert len(release.positions[0].held) <= 500
+    assert sum(map(len, release.events)) + len(inputs.intakes[0].window) == 41_000
 
 
 def test_a_batch_full_of_faults_is_read_in_slices():

@@ -1,5 +1,6 @@
 """Checkpoints, snapshots and the choices made after a loss, with no broker."""
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -7,8 +8,11 @@ from dicewatch.detection.detector import DETECTOR_VERSION
 from dicewatch.settings import Settings
 from dicewatch.stream.control import Control
 from dicewatch.stream.kafka.batches import Record
+from dicewatch.stream.kafka.pacing import TransactionPace
 from dicewatch.stream.kafka.wire import TopicInfo
-from dicewatch.stream.router.recovery import Start, start_from, within_log
+from dicewatch.stream.router.merge import HeldRuns, event_keys
+from dicewatch.stream.router.recovery import Log as InputLog
+from dicewatch.stream.router.recovery import Start, plan_from, within_log
 from dicewatch.stream.shard.recovery import BeginAt, Log, Replay, plan
 from dicewatch.stream.stored.checkpoints import Extent, Position, RouterCheckpoint, ShardCheckpoint
 from dicewatch.stream.stored.encoding import dump
@@ -61,17 +65,40 @@ def test_an_acceptance_is_spent_at_the_next_checkpoint(losses):
         Losses(losses.control, "worker", "state", 8).require_accepted("kind", "gone")
 
 
-def test_a_cut_is_remembered_however_far_the_log_grows(losses):
-    once_accepted(losses, lambda: within_log(Position(10), "rolls[0]", 0, 5, losses), "ended at 5")
-    assert within_log(Position(10), "rolls[0]", 0, 99, losses) == (Position(5), 5)
+def test_a_cut_that_the_broker_cannot_locate_stops_and_is_remembered_however_far_the_log_grows(losses):
+    once_accepted(losses, lambda: within_log(Position(10), InputLog("r", 0, 5), losses), "ended at 5")
+    assert within_log(Position(10), InputLog("r", 0, 99), losses) == (Position(5), [])
 
 
-def test_a_router_stops_at_another_topic(losses):
-    stored = RouterCheckpoint("rolls", "old", {0: Position(9)}, None, None)
-    assert start_from(stored, "rolls", "old", losses) is Start.RESUMED
-    assert (
-        once_accepted(losses, lambda: start_from(stored, "rolls", "new", losses), "0: 9") is Start.OTHER_TOPIC
-    )
+def held(*offsets):
+    return HeldRuns(event_keys(np.array(offsets), np.zeros(len(offsets), np.int64))).pack()
+
+
+@pytest.mark.parametrize(
+    ("log", "expected", "words"),
+    [
+        (InputLog("r", 2, 99, 50), Position(10, held(2, 4, 6, 9)), []),
+        (InputLog("r", 7, 99, 50), Position(10, held(7, 9)), ["offsets 2 to 6 of r"]),
+        (InputLog("r", 20, 99, 50), Position(20), ["offsets 2 to 19 of r"]),
+        (InputLog("r", 0, 99, 7), Position(7, held(2, 4, 6, 7)), ["then ended at 7"]),
+        (InputLog("r", 9, 99, 7), Position(9), ["then ended at 7", "offsets 2 to 8 of r"]),
+    ],
+)
+def test_a_router_goes_on_past_lost_input_and_names_it_once(losses, log, expected, words):
+    position, lost = within_log(Position(10, held(2, 4, 6, 9)), log, losses)
+    assert position == expected
+    assert all(word in line for word, line in zip(words, lost, strict=True))
+    assert within_log(position, log._replace(epoch_end=None), losses) == (position, [])
+
+
+def test_a_router_stops_at_another_topic_and_goes_back_to_where_it_left_the_first(losses):
+    stored = RouterCheckpoint("a", "id", {0: Position(9)}, None, None)
+    assert plan_from(stored, "a", "id", losses).start is Start.RESUMED
+    there = once_accepted(losses, lambda: plan_from(stored, "b", "id", losses), "0: 9")
+    assert there.start is Start.OTHER_TOPIC
+    stored = RouterCheckpoint("b", "id", {0: Position(3)}, None, None, earlier=there.earlier)
+    back = once_accepted(losses, lambda: plan_from(stored, "a", "id", losses), "where it was left")
+    assert (back.start, back.bookmark.positions) == (Start.RESUMED, {0: Position(9)})
 
 
 class Logs:
@@ -79,6 +106,7 @@ class Logs:
 
     def __init__(self):
         self.records, self.first, self.end = [], 0, 0
+        self.pace = TransactionPace()
 
     async def commit(self, records):
         offsets = list(range(self.end, self.end + len(records)))

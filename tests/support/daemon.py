@@ -3,6 +3,8 @@
 import json
 import os
 import secrets
+import socket
+import struct
 import subprocess
 import sys
 import time
@@ -90,6 +92,14 @@ class Daemon:
         """Waits for the health check to fail, and returns what it says."""
         return wait_for(lambda: (answer := self.get("/healthz"))[0] == 503 and answer[1], "ill health")
 
+    def notices(self, kind):
+        """What it has logged of this kind."""
+        return [line["notice"] for line in self.logged("notice") if line["kind"] == kind]
+
+    def logged(self, event):
+        lines = (json.loads(line) for line in self.log().splitlines(True) if line.endswith("}\n"))
+        return [line for line in lines if line["event"] == event]
+
     def stop(self):
         """SIGTERM, which has to end it cleanly within 10 s."""
         self.process.end(patience=10)
@@ -147,6 +157,25 @@ class Deployment:
         ]
         resource = ConfigResource("topic", self.topic(name), incremental_configs=entries)
         self.admin.incremental_alter_configs([resource])[resource].result(60)
+
+    def set_quotas(self, **quotas):
+        """On the daemon's client id. None removes one. librdkafka has no AlterClientQuotas, so this is version 0."""
+
+        def text(value):
+            return struct.pack(">h", len(value)) + value.encode()
+
+        request = struct.pack(">hhi", 49, 0, 1) + text("test") + struct.pack(">ii", 1, 1)
+        request += text("client-id") + text(self.app_id) + struct.pack(">i", len(quotas))
+        for name, value in quotas.items():
+            request += text(name) + struct.pack(">d?", value or 0, value is None)
+        host, port = self.client["bootstrap.servers"].split(",")[0].split(":")
+        with (
+            socket.create_connection((host, int(port)), 60) as connection,
+            connection.makefile("rb") as answer,
+        ):
+            connection.sendall(struct.pack(">i", len(request) + 1) + request + b"\0")
+            *_, code = struct.unpack(">iiiih", answer.read(18))
+        assert code == 0
 
     def bounds(self, name, partition):
         place = TopicPartition(self.topic(name), partition)

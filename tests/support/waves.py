@@ -9,8 +9,8 @@ from tests.support.daemon import wait_for
 
 OPENING = 1_798_906_800_000
 _LOADED = [0.1, 0.1, 0.1, 0.1, 0.1, 0.5]
-_CLOSING_TIME = "2029"
-_CLOSING = 1_861_920_000_000
+_CLOSING_TIME = "2027-01-03"
+_CLOSING = OPENING + 86_400_000
 
 
 class Waves:
@@ -42,7 +42,7 @@ class Waves:
         return [event for _ in range(count) for event in self.wave(rolls_each)]
 
     def closing(self):
-        """A roll each, years later, which ends every visit without waiting for the clock."""
+        """A roll each, a day later, which ends every visit without waiting for the clock."""
         return [
             {"table_id": f"T{n % self._tables}", "gambler_id": f"g{n}", "face": 1, "ts": _CLOSING}
             for n in range(self._gamblers)

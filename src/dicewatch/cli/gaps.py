@@ -35,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
             if gap.accepted
             else f"cleared {gap.cleared}"
         )
-        print(f"{gap.id}  found {gap.found}  {state}\n  {gap.description}.")
+        effect = " Watching went on." if gap.went_on else ""
+        print(f"{gap.id}  found {gap.found}  {state}\n  {gap.description}.{effect}")
     if not gaps:
         print("No gap is waiting.")
     return 0

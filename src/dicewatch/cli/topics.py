@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
         config = " ".join(
             f"{key}={value}{'*' * (key in topic.required)}" for key, value in topic.config.items()
         )
-        print(f"\n  {topic.name}: {topic.purpose}\n    partitions={topic.partitions} {config}")
+        purpose = topic.purpose + " (optional: for cases)" * topic.optional
+        print(f"\n  {topic.name}: {purpose}\n    partitions={topic.partitions} {config}")
     print("\nACLs. Add Create on the topic prefix if the daemon is to make the topics itself.\n")
     width = max(len(acl.name) for acl in acls)
     for acl in acls:

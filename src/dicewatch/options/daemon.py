@@ -1,10 +1,21 @@
 """Settings of the routers and shards, and of the log."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Interval
 
-from dicewatch.options.declaring import Before
+from dicewatch.options.declaring import After, Before
+
+
+def _start(text: str) -> str:
+    if text.lower() in ("earliest", "latest"):
+        return text.lower()
+    try:
+        datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise ValueError("should be earliest, latest or a time such as 2027-01-04T18:00:00Z") from None
+    return text.upper()
 
 
 class LayoutOptions:
@@ -17,6 +28,9 @@ class LayoutOptions:
 
 
 class DaemonOptions:
+    start: Annotated[str, After(_start), "where a new deployment begins: earliest, latest or a time"] = (
+        "earliest"
+    )
     refit_interval: Annotated[float, Ge(0), "seconds between refits; 0 keeps the model fixed"] = 60
     max_gamblers: Annotated[int, Interval(ge=1, le=2**31), "the most gamblers tracked at once"] = 2_000_000
     max_tables: Annotated[int, Interval(ge=1, le=250_000), "the most tables that a router tracks at once"] = (

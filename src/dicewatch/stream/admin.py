@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 
 import msgspec
 from msgspec.structs import replace
@@ -45,14 +46,17 @@ async def pin_model(settings: Settings, version: int | None, *, pinned: bool) ->
                 raise DicewatchError(
                     f"model {version} has other states than the configured model (DICEWATCH_MODEL)"
                 )
-        last = control.get("pin", Pin)
-        number = max(live.pin_number, last.number if last else 0) + 1
-        await control.write("pin", Pin(number, model))
+        pin = Pin(live.pin_number + 1, model, request=secrets.token_hex(8))
+        await control.write("pin", pin)
     following = asyncio.create_task(control.follow())
     try:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PIN_PATIENCE):
-                while _live(control).pin_number < number:
+                while _live(control).pin_request != pin.request:
+                    if control.get("pin", Pin) != pin:
+                        raise DicewatchError(
+                            "another pin or unpin came just after this one: see `dicewatch model`"
+                        )
                     await control.next_news()
                 return _live(control)
         return None

@@ -29,6 +29,8 @@ class Control:
         self._decoded: dict[str, object] = {}
         self._changed = asyncio.Event()
         self.heard = time.monotonic()
+        self.written_at: dict[str, float] = {}
+        """When each key was last seen to be written, while following."""
 
     @classmethod
     async def read(cls, broker: Broker, settings: Settings) -> Self:
@@ -47,11 +49,15 @@ class Control:
         return control
 
     async def follow(self) -> None:
+        is_news = False
         async for batch, caught_up in follow_records(self._settings, {"control": 2**62}):
             self.heard = time.monotonic()
             for _, record in batch:
                 self._note(record.key, record.value)
+                if is_news:
+                    self.written_at[record.key.decode()] = self.heard
             if caught_up:
+                is_news = True
                 self._changed.set()
                 self._changed = asyncio.Event()
 

@@ -15,15 +15,17 @@ from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
 from dicewatch.stream.control import Control
+from dicewatch.stream.inspector import Inspector
 from dicewatch.stream.kafka.connection import client_options, connect
 from dicewatch.stream.kafka.membership import Membership
 from dicewatch.stream.kafka.wire import Broker
 from dicewatch.stream.monitoring.status import Status
+from dicewatch.stream.registry import SchemaRegistry
 from dicewatch.stream.reporting import Reporter
 from dicewatch.stream.router.router import Router
 from dicewatch.stream.shard.shard import Shard
 from dicewatch.stream.stored.control import Layout, Live
-from dicewatch.stream.topics import check_rolls_topic, check_topics, ensure_topics
+from dicewatch.stream.topics import ensure_topics, wrong_settings
 from dicewatch.stream.warm_up import warm_up
 from dicewatch.stream.worker.worker import Context, Worker
 
@@ -40,6 +42,8 @@ class Daemon:
             settings.rules(), max_gamblers=math.ceil(settings.max_gamblers / settings.shards)
         )
         self._options = client_options(settings)
+        model = self._rules.model
+        self._registry = SchemaRegistry(settings, settings.dialect(model.n_faces, model.first_face))
         self._workers: dict[int, Worker] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._stopping = False
@@ -69,7 +73,12 @@ class Daemon:
             membership.settled,
         )
         self.status.membership, self.status.control = membership, control
-        jobs = (control.follow(), membership.run(), Reporter(self._context, self._workers).run())
+        jobs = (
+            control.follow(),
+            membership.run(),
+            Reporter(self._context, self._workers).run(),
+            Inspector(self._context, self.status).run(),
+        )
         services = [asyncio.create_task(job) for job in jobs]
         try:
             done, _ = await asyncio.wait(services, return_when=asyncio.FIRST_COMPLETED)
@@ -80,7 +89,8 @@ class Daemon:
     async def _check_deployment(self) -> tuple[Control, Layout]:
         settings = self._settings
         async with connect(settings) as broker, asyncio.timeout(60):
-            topics = await ensure_topics(broker, settings)
+            await broker.check_versions()
+            topics = await ensure_topics(broker, settings, optional_too=True)
             control = await Control.read(broker, settings)
             stored = control.get("layout", Layout)
             for name in ("shards", "routers") if stored else ():
@@ -91,9 +101,8 @@ class Daemon:
                     )
             if live := control.get("live", Live):
                 check_change(live.rules, self._rules)
-            await check_topics(broker, settings, topics)
-            if await broker.topics([settings.rolls_topic]):
-                await check_rolls_topic(broker, settings)
+            if wrong := await wrong_settings(broker, settings):
+                raise DicewatchError("; ".join(wrong))
             # Rolls were routed, yet nothing says where anybody stood: this is no new deployment.
             orphaned = (
                 not stored and await self._used(broker, "routed") and not await self._used(broker, "state")
@@ -116,7 +125,7 @@ class Daemon:
             worker = (
                 Shard(self._context, partition)
                 if partition < shards
-                else Router(self._context, partition - shards)
+                else Router(self._context, partition - shards, self._registry)
             )
             workers[partition], self._tasks[partition] = worker, asyncio.create_task(worker.run())
         self.status.workers = {partition: worker.health for partition, worker in workers.items()}

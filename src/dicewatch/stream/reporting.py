@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from prometheus_client import Gauge
 
-from dicewatch.events.activity import FloorReport
+from dicewatch.events.activity import FloorReport, Rejecting
 from dicewatch.events.messages import Matrix, encode
 from dicewatch.stream.control import now_ms
 from dicewatch.stream.kafka.connection import explain
+from dicewatch.stream.kafka.pacing import THROTTLES
 from dicewatch.stream.kafka.producing import Outgoing, Producer
 from dicewatch.stream.kafka.wire import Broker
 from dicewatch.stream.router.router import Router
@@ -40,9 +41,12 @@ class Reporter:
         metrics.tracked_tables.set_function(
             lambda: sum(len(router.tables.names) for router in self._routers())
         )
-        metrics.gaps.set_function(lambda: sum(worker.health.gap is not None for worker in workers.values()))
+        metrics.faulty_tables.set_function(lambda: sum(router.tables.faulty() for router in self._routers()))
         for stage, owned in (("router", self._routers), ("shard", self._shards)):
             metrics.workers.labels(stage).set_function(lambda owned=owned: len(owned()))  # type: ignore[misc]
+            metrics.oldest_waiting.labels(stage).set_function(
+                lambda owned=owned: max((w.health.waiting_seconds() for w in owned()), default=0)  # type: ignore[misc]
+            )
             metrics.backlog.labels(stage).set_function(
                 lambda owned=owned: sum(worker.backlog() for worker in owned())  # type: ignore[misc]
             )
@@ -58,17 +62,36 @@ class Reporter:
 
     async def _observe(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(10 if THROTTLES.recent() else 1)  # a quota is better spent on rolls
             tables = [table for router in self._routers() for table in router.tables.activity()]
             gamblers = [one for shard in self._shards() for one in shard.new_summaries(_SUMMARIES_PER_SHARD)]
+            rejecting = next(filter(None, [self._check_feed(router) for router in self._routers()]), None)
             parts = [
                 slice(i, i + _ENTRIES_PER_REPORT)
-                for i in range(0, max(len(tables), len(gamblers)), _ENTRIES_PER_REPORT)
+                for i in range(0, max(len(tables), len(gamblers), bool(rejecting)), _ENTRIES_PER_REPORT)
             ]
             if not self._reports.full():
                 self._reports.put_nowait(
-                    [FloorReport(now_ms(), tables[part], gamblers[part]) for part in parts]
+                    [FloorReport(now_ms(), tables[part], gamblers[part], rejecting) for part in parts]
                 )
+
+    @staticmethod
+    def _check_feed(router: Router) -> Rejecting | None:
+        for table, fault in router.tables.take_notices():
+            log.warning("faulty feed", extra={"table": table, "kind": fault.kind, "fault": fault.text})
+        rejecting, notices = router.rejecting(), router.health.notices
+        if rejecting and not notices.get("all_rejected"):
+            log.error(
+                "nearly every event is rejected", extra={"code": rejecting.code, "reason": rejecting.reason}
+            )
+        notices["all_rejected"] = (
+            f"Nearly every event is being rejected, most often as {rejecting.code}, so the floor is not watched."
+            if rejecting
+            else None
+        )
+        skipping = "Every event is being skipped, so the floor is not watched. Check DICEWATCH_ONLY."
+        notices["all_skipped"] = skipping if router.skips_everything else None
+        return rejecting
 
     async def _send(self) -> None:
         published: dict[str, dict[int, int]] = {}

@@ -13,7 +13,7 @@ from aiokafka.errors import CorruptRecordException
 from dicewatch.compiling import borrowing, inlined
 from dicewatch.events.columns import Bytes, Integers, Ragged, copy_bytes
 
-_HEADER = struct.Struct(">qi4xbIhiqqq6xi")
+_HEADER = struct.Struct(">qiibIhiqqq6xi")
 _LENGTH_FROM, _CHECKED_FROM = 12, 21
 _CODEC, _BROKER_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32  # the bits of a batch's attributes
 _DECOMPRESS: dict[int, Callable[[Any], Any]] = {
@@ -35,6 +35,8 @@ class RecordBatch(NamedTuple):
     producer: int
     n_records: int
     body: memoryview
+    epoch: int
+    """Of the leader that appended it."""
 
     @property
     def is_marker(self) -> bool:
@@ -45,11 +47,17 @@ class RecordBatch(NamedTuple):
         return bool(self.attributes & _TRANSACTIONAL)
 
 
+def first_header(data: bytes) -> tuple[int, int]:
+    """The size and the leader epoch of the first batch."""
+    _, length, epoch = struct.unpack_from(">qii", data)
+    return _LENGTH_FROM + length, epoch
+
+
 def batches_in(data: bytes, where: str) -> Iterator[RecordBatch]:
     """The whole ones: a fetch may end inside a batch."""
     view, start = memoryview(data), 0
     while start + _HEADER.size <= len(data):
-        offset, length, magic, crc, attributes, last, first_time, last_time, producer, count = (
+        offset, length, epoch, magic, crc, attributes, last, first_time, last_time, producer, count = (
             _HEADER.unpack_from(data, start)
         )
         if magic != 2:
@@ -66,7 +74,9 @@ def batches_in(data: bytes, where: str) -> Iterator[RecordBatch]:
         ):
             raise CorruptRecordException(f"{where} has a damaged batch at offset {offset}")
         body = view[start + _HEADER.size : stop]
-        yield RecordBatch(offset, offset + last + 1, first_time, last_time, attributes, producer, count, body)
+        yield RecordBatch(
+            offset, offset + last + 1, first_time, last_time, attributes, producer, count, body, epoch
+        )
         start = stop
 
 
@@ -91,7 +101,7 @@ class Records:
         """Takes batches until it has that many bytes, decompressed."""
         bodies, size, count = bytearray(), 0, 0
         headers: list[int] = []
-        for offset, _, first_time, last_time, attributes, _, n_records, body in batches:
+        for offset, _, first_time, last_time, attributes, _, n_records, body, _ in batches:
             bodies += _DECOMPRESS[attributes & _CODEC](body)
             if not 0 <= n_records * _LEAST_RECORD_BYTES <= len(bodies) - size:
                 raise CorruptRecordException(f"the batch at offset {offset} miscounts its records")

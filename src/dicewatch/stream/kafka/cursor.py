@@ -16,10 +16,16 @@ class Cursor:
     partition: int
     offset: int
     """The first offset not yet taken."""
+    epoch: int = -1
+    """The leader epoch of the last batch taken, by which a log that was cut is known even once it has regrown."""
+    first: int = 0
     stable_end: float = math.inf
     end: int = 0
     asked_at: float = 0
-    """When the fetch that reported those ends was sent, on the wall clock."""
+    """When the fetch that reported those ends was sent, on the monotonic clock."""
+    served_at: float = 0
+    marker_time: int = 0
+    """The broker's own clock, as of the last transaction marker taken."""
     trouble: str | None = None
     _blocked_since: float = math.inf
     _batches: Iterator[RecordBatch] | None = None
@@ -75,7 +81,8 @@ class Cursor:
         for batch in batches_in(data, self.where):
             while aborted and aborted[-1][1] < batch.next_offset:
                 aborting.add(aborted.pop()[0])
-            self.offset = max(self.offset, batch.next_offset)
+            self.offset, self.epoch = max(self.offset, batch.next_offset), batch.epoch
+            self.marker_time = batch.last_time if batch.is_marker else self.marker_time
             is_aborted = batch.producer in aborting and batch.is_transactional
             if not (is_aborted or batch.is_marker):
                 yield batch

@@ -31,7 +31,7 @@ async def follow_records(
 ) -> AsyncGenerator[tuple[list[tuple[str, Record]], bool], None]:
     """Like `follow`, with whole records and whether that was all for now."""
     names = {settings.topic(name): name for name in latest}
-    cursors: dict[tuple[str, int], Cursor] = {}
+    cursors: dict[tuple[str, str, int], Cursor] = {}
     options = client_options(settings)
     while True:
         try:
@@ -39,15 +39,19 @@ async def follow_records(
                 found = await broker.topics(list(names))
                 if len(found) < len(names):
                     raise LogChangedError("a topic is missing")
-                previous, cursors = cursors, dict(cursors)
+                current = []
                 for topic, info in found.items():
                     for partition in range(info.partitions):
                         start, end = await broker.bounds(topic, partition)
-                        known = previous.get((info.id, partition))
+                        known = cursors.get((topic, info.id, partition))
                         offset = known.offset if known else end - latest[names[topic]]
-                        cursors[info.id, partition] = Cursor(topic, partition, min(max(offset, start), end))
-                ids = {info.id for info in found.values()}
-                current = [cursor for (topic_id, _), cursor in cursors.items() if topic_id in ids]
+                        if (
+                            known
+                            and (cut := await broker.epoch_end(topic, partition, known.epoch)) is not None
+                        ):
+                            offset = min(offset, cut)
+                        current.append(Cursor(topic, partition, min(max(offset, start), end)))
+                        cursors[topic, info.id, partition] = current[-1]
                 wait = 0.0
                 while True:
                     await broker.poll(current, wait, 2**20)

@@ -11,8 +11,8 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
 from dicewatch.settings import Settings
+from dicewatch.stream.kafka.clients import abandon
 from dicewatch.stream.kafka.connection import explain
-from dicewatch.stream.kafka.wire import abandon
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """Writing to Kafka, in transactions and outside them."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -8,19 +9,19 @@ from aiokafka import AIOKafkaProducer
 
 from dicewatch.events.messages import Message, cloud_event_headers, encode
 from dicewatch.settings import Settings
-from dicewatch.stream.kafka.wire import abandon
+from dicewatch.stream.kafka.clients import Mutes, abandon, hidden_cause
+from dicewatch.stream.kafka.pacing import TRANSACTION_TIMEOUT, TransactionPace
 
 MAX_RECORD_BYTES = 900_000  # under the brokers' default limit of 1 MiB
-# A dead owner's open transaction holds readers up for this long, unless its successor comes first.
-TRANSACTION_TIMEOUT = 10
-_DEADLINE = 15  # aiokafka would retry for ever
+_GRACE_SECONDS = 5  # past a transaction's timeout: aiokafka would retry for ever
+_RECORD_OVERHEAD = 200  # its key and headers, about
 
 
 class Outgoing(NamedTuple):
     topic: str
     partition: int
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: Sequence[tuple[str, bytes]] = ()
 
     @classmethod
@@ -38,18 +39,26 @@ class Producer:
     After any error the outcome is unknown: leave it, enter a new one, and read back what was committed.
     """
 
-    def __init__(self, options: Mapping[str, Any], transactional_id: str | None = None) -> None:
+    def __init__(
+        self,
+        options: Mapping[str, Any],
+        transactional_id: str | None = None,
+        pace: TransactionPace | None = None,
+    ) -> None:
+        self.pace = pace or TransactionPace()
+        self._timeout = self.pace.timeout
         self._producer = AIOKafkaProducer(
-            **options,
+            **{**options, "request_timeout_ms": self._timeout * 1000},
             acks="all",
             transactional_id=transactional_id,
-            transaction_timeout_ms=TRANSACTION_TIMEOUT * 1000,
+            transaction_timeout_ms=self._timeout * 1000,
             max_batch_size=MAX_RECORD_BYTES,
         )
+        self._mutes = Mutes(self._producer.client)
 
     async def __aenter__(self) -> Self:
         try:
-            async with asyncio.timeout(_DEADLINE):
+            async with asyncio.timeout(TRANSACTION_TIMEOUT + _GRACE_SECONDS):
                 await self._producer.start()
         except BaseException:
             await self.__aexit__()
@@ -65,7 +74,7 @@ class Producer:
 
     async def send(self, records: Sequence[Outgoing]) -> list[int]:
         """Returns the offsets, once every record is acknowledged."""
-        async with asyncio.timeout(_DEADLINE):
+        async with asyncio.timeout(self._mutes.remaining() + self._timeout + _GRACE_SECONDS):
             # A send waits when its batch is full. Start every partition first, so one request enlists them all.
             firsts = {(record.topic, record.partition): i for i, record in reversed(list(enumerate(records)))}
             sends = {}
@@ -77,9 +86,24 @@ class Producer:
 
     async def commit(self, records: Sequence[Outgoing]) -> list[int]:
         """Write all of the records or none."""
-        async with asyncio.timeout(_DEADLINE):
-            await self._producer.begin_transaction()
-            # aiokafka would commit a transaction in which a send had failed; `send` raises first.
-            offsets = await self.send(records)
-            await self._producer.commit_transaction()
+        if wait := self._mutes.remaining():
+            await asyncio.sleep(wait)  # before the transaction's time starts to run
+        started, size = (
+            time.monotonic(),
+            sum(len(record.value or b"") + _RECORD_OVERHEAD for record in records),
+        )
+        try:
+            async with asyncio.timeout(self._timeout + _GRACE_SECONDS):
+                await self._producer.begin_transaction()
+                # aiokafka would commit a transaction in which a send had failed; `send` raises first.
+                offsets = await self.send(records)
+                await self._producer.commit_transaction()
+        except Exception as error:
+            if time.monotonic() - started < self._timeout:
+                self.pace.timeout = TRANSACTION_TIMEOUT
+                raise hidden_cause(self._producer) or error from None
+            self.pace.note_overrun(size)
+            late = f"Kafka did not take a transaction of {size:,} bytes within {self._timeout} s"
+            raise TimeoutError(late) from error
+        self.pace.allowance.note(size, time.monotonic() - started + self._mutes.remaining())
         return offsets

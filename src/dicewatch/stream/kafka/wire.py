@@ -1,4 +1,4 @@
-"""All that leans on aiokafka's internals: its connections and request types.
+"""Requests to the cluster, over aiokafka's connections.
 
 Its consumer builds a `ConsumerRecord` a message, which costs more than all our own work on a roll, can
 lose records when it raises, and stops for good at a marker that compaction has emptied. So partitions are
@@ -11,7 +11,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from io import BytesIO
 from typing import Any, NamedTuple, Self
 
 import aiokafka.client
@@ -19,10 +18,13 @@ import aiokafka.conn
 import aiokafka.producer.sender
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol import admin, api, commit, fetch, metadata, offset, types
+from aiokafka.protocol import admin, commit, fetch, metadata, offset
 
-from dicewatch.stream.kafka.batches import Record
+from dicewatch.stream.kafka import protocol
+from dicewatch.stream.kafka.batches import Record, first_header
+from dicewatch.stream.kafka.clients import Mutes
 from dicewatch.stream.kafka.cursor import Cursor
+from dicewatch.stream.kafka.pacing import THROTTLES, fetch_allowance
 
 KafkaError: type[Exception] = errors.KafkaError
 
@@ -30,6 +32,7 @@ _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _EARLIEST, _LATEST = -2, -1
 _RETRY_SECONDS = 0.2
 _TIMEOUT_MS = 8000
+_LEAST_BATCH_BYTES = 16  # fewer are the useless start of one
 
 # A transaction that follows another at once is told to wait while the markers are written: a millisecond or two.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.003
@@ -39,12 +42,21 @@ aiokafka.conn.READER_LIMIT = 2**26
 
 class TopicInfo(NamedTuple):
     id: str
-    """Differs when a topic is made again under the same name."""
+    """Differs when a topic is made again under the same name. All zeros on a cluster that has no ids."""
     partitions: int
+    replicas: int = 1
+    """Of the partition that has the fewest."""
 
 
 class LogChangedError(Exception):
     """A partition is gone, or no longer holds the offset asked for."""
+
+
+class UnsupportedError(errors.KafkaError):  # type: ignore[misc]
+    """The broker has no version of a request that we can send."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class Broker:
@@ -56,6 +68,8 @@ class Broker:
         self._client = AIOKafkaClient(**options)
         self._fetches: dict[int | None, asyncio.Task[None]] = {}
         self._in_flight: set[Cursor] = set()
+        self._allowance, self._batch_bytes = fetch_allowance(), 0
+        Mutes(self._client)
 
     async def __aenter__(self) -> Self:
         await self._client.bootstrap()
@@ -68,10 +82,22 @@ class Broker:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._client.close(), 1)
 
-    async def poll(self, cursors: Iterable[Cursor], wait: float, size: int = 2**22) -> None:
-        """Fetch up to `size` bytes for each cursor that has none; return when any node has answered.
+    @property
+    def n_brokers(self) -> int:
+        return len(self._client.cluster.brokers())
 
-        A fault that may pass is noted in the cursor's `trouble`. Raises LogChangedError.
+    async def check_versions(self) -> None:
+        """Raises UnsupportedError, which names all that the daemon would miss."""
+        if line := protocol.lacking(await self._versions(self._client.get_random_node())):
+            raise UnsupportedError(line)
+
+    async def poll(
+        self, cursors: Iterable[Cursor], wait: float, size: int = 2**22, patience: float | None = None
+    ) -> None:
+        """Fetch up to `size` bytes for each cursor that has none.
+
+        Returns when any node has answered, or after `patience` seconds while the fetches go on. A fault
+        that may pass is noted in the cursor's `trouble`. Raises LogChangedError.
         """
         by_leader = defaultdict(list)
         for cursor in cursors:
@@ -82,36 +108,91 @@ class Broker:
                 self._in_flight.update(wanted)
                 self._fetches[leader] = asyncio.create_task(self._fetch(leader, wanted, wait, size))
         if self._fetches:
-            await asyncio.wait(self._fetches.values(), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(self._fetches.values(), timeout=patience, return_when=asyncio.FIRST_COMPLETED)
         for leader, task in list(self._fetches.items()):
             if task.done():
                 self._fetches.pop(leader).result()
 
     async def _fetch(self, leader: int | None, cursors: list[Cursor], wait: float, size: int) -> None:
-        asked_at = time.time()
-        wanted = defaultdict(list)
-        for cursor in cursors:
-            wanted[cursor.topic].append((cursor.partition, cursor.offset, size))
-        request = fetch.FetchRequest(int(wait * 1000), 1, 2**30, _READ_COMMITTED, list(wanted.items()))
         try:
             try:
-                response = await self._send(leader, request)
+                await self._fetch_in_turn(leader, cursors, wait, size)
+            except UnsupportedError:
+                raise
             except errors.KafkaError as error:
+                if isinstance(error, errors.RequestTimedOutError):
+                    self._allowance.bytes = self._allowance.least
                 for cursor in cursors:
-                    cursor.trouble = f"cannot read {cursor.topic}: {describe(error)}"
-            else:
-                answers = {(topic, answer[0]): answer for topic, some in response.topics for answer in some}
-                for cursor in cursors:
-                    _accept(cursor, answers[cursor.topic, cursor.partition], asked_at)
+                    cursor.trouble = f"cannot read {cursor.where}: {describe(error)}"
             if any(cursor.trouble for cursor in cursors) and not any(cursor.fetched for cursor in cursors):
-                self._refresh(*wanted)
+                self._refresh(*{cursor.topic for cursor in cursors})
                 await asyncio.sleep(_RETRY_SECONDS)
         finally:
             self._in_flight.difference_update(cursors)
 
+    async def _fetch_in_turn(self, leader: int | None, cursors: list[Cursor], wait: float, size: int) -> None:
+        pace = THROTTLES.fetch_paces[leader]
+        if (delay := pace.free_at - time.monotonic()) > 0.001:
+            await asyncio.sleep(delay)
+        asked_at, wanted = time.monotonic(), defaultdict(list)
+        # The broker fills its answer in this order.
+        for cursor in sorted(cursors, key=lambda cursor: cursor.served_at):
+            wanted[cursor.topic].append((cursor.partition, cursor.offset, size))
+        total = int(min(self._allowance.bytes, pace.rate(asked_at) / 2))
+        if total < 4 * self._batch_bytes:
+            total = 1  # brings one whole batch, and no useless part of the next
+        request = fetch.FetchRequest(int(wait * 1000), 1, total, _READ_COMMITTED, list(wanted.items()))
+        response, now = await self._send(leader, request), time.monotonic()
+        if response.API_VERSION < 11:
+            raise UnsupportedError(protocol.lacking(await self._versions(leader), [request.API_KEY]))
+        _check(response.error_code, "a fetch")
+
+        answers = {(topic, answer[0]): answer for topic, some in response.topics for answer in some}
+        if not answers:
+            throttle = response.throttle_time_ms / 1000
+            pace.note_refused(throttle, THROTTLES.quota_behind("fetch", throttle), now)
+            return
+        served = sum(len(answer[-1] or b"") for answer in answers.values())
+        pace.note_served(served, now)
+        self._allowance.note(served, now - asked_at)
+        for cursor in cursors:
+            if answer := answers.get((cursor.topic, cursor.partition)):
+                await self._accept(cursor, answer, asked_at)
+
+    async def _accept(self, cursor: Cursor, answer: Sequence[Any], asked_at: float) -> None:
+        _, code, end, stable_end, first, aborted, _, data = answer
+        if code in (errors.OffsetOutOfRangeError.errno, errors.UnknownTopicOrPartitionError.errno):
+            raise LogChangedError(f"{cursor.where} does not hold offset {cursor.offset}")
+        if code:
+            cursor.trouble = f"cannot read {cursor.where}: {errors.for_code(code).__name__}"
+            return
+        if data and len(data) >= _LEAST_BATCH_BYTES:
+            self._batch_bytes, epoch = first_header(data)
+            if epoch != cursor.epoch:
+                cut = await self.epoch_end(cursor.topic, cursor.partition, cursor.epoch)
+                if cut is not None and cut < cursor.offset:
+                    raise LogChangedError(f"{cursor.where} was cut at offset {cut}")
+            cursor.receive(data, aborted or ())
+            cursor.served_at = asked_at
+        cursor.first = first
+        cursor.note_ends(stable_end, end, asked_at)
+
+    async def epoch_end(self, topic: str, partition: int, epoch: int) -> int | None:
+        """Where the log stops holding what leaders up to that epoch wrote. None if the broker cannot tell."""
+        if epoch < 0:
+            return None
+        try:
+            request = protocol.EpochEndRequest(topic, partition, epoch)
+            end = int((await self._ask_leader(topic, partition, request, code_at=0))[-1])
+        except UnsupportedError:
+            return None
+        return end if end >= 0 else None
+
     async def read(self, topic: str, partition: int, start: int, end: int) -> list[Record]:
         """The committed records in [start, end). Waits for open transactions among them."""
-        cursor = Cursor(topic, partition, start)
+        return await self.read_to(Cursor(topic, partition, start), end)
+
+    async def read_to(self, cursor: Cursor, end: int) -> list[Record]:
         records: list[Record] = []
         while cursor.offset < end:
             await self.poll([cursor], 0.2, 2**24)
@@ -122,12 +203,14 @@ class Broker:
 
     async def topics(self, names: Sequence[str]) -> dict[str, TopicInfo]:
         """Those that exist."""
-        response = await self._send(self._client.get_random_node(), _TopicsRequest(names))
+        response = await self._send(self._client.get_random_node(), protocol.TopicsRequest(names))
         found = {}
         for code, name, topic_id, _, partitions, *_ in response.topics:
             if code != errors.UnknownTopicOrPartitionError.errno:
                 _check(code, name)
-                found[name] = TopicInfo(topic_id, len(partitions))
+                found[name] = TopicInfo(
+                    topic_id, len(partitions), min((len(p[4]) for p in partitions), default=1)
+                )
         known = self._client.cluster.partitions_for_topic
         if any(len(known(name) or ()) != info.partitions for name, info in found.items()):
             await self._refresh(*found)
@@ -141,16 +224,22 @@ class Broker:
             found.append((await self._ask_leader(topic, partition, request, code_at=1))[-1])
         return found[0], found[1]
 
+    async def offset_at(self, topic: str, partition: int, when: int | None) -> int:
+        """Of the first record stamped at or after a time. With none, or no time, the end of what is committed."""
+        for which in (_LATEST,) if when is None else (when, _LATEST):
+            request = offset.OffsetRequest(-1, _READ_COMMITTED, [(topic, [(partition, which)])])
+            if (found := int((await self._ask_leader(topic, partition, request, code_at=1))[-1])) >= 0:
+                break
+        return found
+
     async def delete_before(self, topic: str, partition: int, before: int) -> None:
         request = admin.DeleteRecordsRequest([(topic, [(partition, before)])], _TIMEOUT_MS)
-        with contextlib.suppress(errors.IncompatibleBrokerVersion):  # the demo's broker trims by itself
+        with contextlib.suppress(UnsupportedError):  # the demo's broker trims by itself
             await self._ask_leader(topic, partition, request, code_at=2)
 
     async def create_topic(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         """With the cluster's default replication."""
-        request = admin.CreateTopicsRequest(
-            [(name, partitions, -1, [], list(config.items()))], _TIMEOUT_MS, False
-        )
+        request = protocol.CreateRequest(name, partitions, config.items(), _TIMEOUT_MS)
         controller = self._client.cluster.controller
         node = controller.nodeId if controller else self._client.get_random_node()
         ((_, code, message, *_),) = (await self._send(node, request)).topic_errors
@@ -164,7 +253,7 @@ class Broker:
             ((code, _, _, _, entries),) = (
                 await self._send(self._client.get_random_node(), request)
             ).resources
-        except errors.IncompatibleBrokerVersion:
+        except UnsupportedError:
             return {}
         _check(code, topic)
         return {entry[0]: entry[1] for entry in entries}
@@ -207,25 +296,20 @@ class Broker:
     async def _send(self, node: int | None, request: Any) -> Any:
         if node is None or node < 0:
             raise errors.LeaderNotAvailableError
-        return await self._client.send(node, request)
+        try:
+            return await self._client.send(node, request)
+        except (NotImplementedError, errors.IncompatibleBrokerVersion):
+            line = protocol.lacking(await self._versions(node), [request.API_KEY])
+            raise UnsupportedError(line or f"the broker lacks {type(request).__name__}") from None
+
+    async def _versions(self, node: int | None) -> Any:
+        return (await self._client.send(node, admin.ApiVersionRequest())).api_versions
 
     def _refresh(self, *topics: str) -> asyncio.Future[bool]:
         for topic in topics:
             self._client.add_topic(topic)
         update: asyncio.Future[bool] = self._client.force_metadata_update()
         return update
-
-
-def _accept(cursor: Cursor, answer: Sequence[Any], asked_at: float) -> None:
-    _, code, end, stable_end, _, aborted, _, data = answer
-    if code in (errors.OffsetOutOfRangeError.errno, errors.UnknownTopicOrPartitionError.errno):
-        raise LogChangedError(f"{cursor.where} does not hold offset {cursor.offset}")
-    if code:
-        cursor.trouble = f"cannot read {cursor.where}: {errors.for_code(code).__name__}"
-        return
-    cursor.note_ends(stable_end, end, asked_at)
-    if data:
-        cursor.receive(data, aborted or ())
 
 
 def _check(code: int, subject: str) -> None:
@@ -235,29 +319,6 @@ def _check(code: int, subject: str) -> None:
 
 def describe(error: BaseException) -> str:
     return str(error) or type(error).__name__
-
-
-async def abandon(client: Any) -> None:
-    """Stop a producer or a consumer. Its own `stop` can wait for ever on a broker that is gone."""
-    stopping = asyncio.create_task(client.stop())
-    await asyncio.wait([stopping], timeout=1)
-    if stopping.done() and not stopping.cancelled() and not stopping.exception():
-        return
-    # Its tasks retry through the connections' owner, and end only when that raises something new.
-    connections = getattr(client, "client", None) or client._client
-
-    async def refuse(*_: object, **__: object) -> None:
-        raise asyncio.CancelledError
-
-    connections._get_conn = connections.coordinator_lookup = connections._maybe_wait_metadata = refuse
-    connections.force_metadata_update = lambda: asyncio.ensure_future(refuse())
-    if update := connections._md_update_fut:
-        update.cancel()
-    stopping.cancel()
-    leftovers = [stopping, asyncio.create_task(connections.close())]
-    if fetcher := getattr(client, "_fetcher", None):
-        leftovers.append(asyncio.create_task(fetcher.close()))
-    await asyncio.wait([asyncio.gather(*leftovers, return_exceptions=True)], timeout=0.5)
 
 
 async def connection_errors(options: Mapping[str, Any]) -> dict[str, BaseException]:
@@ -277,64 +338,3 @@ async def connection_errors(options: Mapping[str, Any]) -> dict[str, BaseExcepti
         except (OSError, errors.KafkaError, ValueError) as error:
             failures[f"{host}:{port}"] = error
     return failures
-
-
-# aiokafka stops at Metadata version 5. Version 10 (Kafka 2.8) is the first with topic ids.
-class _TopicId:
-    @staticmethod
-    def encode(_: None) -> bytes:
-        return bytes(16)
-
-    @staticmethod
-    def decode(data: BytesIO) -> str:
-        return data.read(16).hex()
-
-
-def _flexible(**fields: Any) -> Any:
-    return types.Schema(*fields.items(), tagged_fields=())
-
-
-_TEXT, _INTEGERS = types.CompactString("utf-8"), types.CompactArray(types.Int32)
-
-
-class _TopicsResponse(api.Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = 3, 10
-    SCHEMA = _flexible(
-        throttle=types.Int32,
-        brokers=types.CompactArray(_flexible(node=types.Int32, host=_TEXT, port=types.Int32, rack=_TEXT)),
-        cluster=_TEXT,
-        controller=types.Int32,
-        topics=types.CompactArray(
-            _flexible(
-                code=types.Int16, name=_TEXT, id=_TopicId, internal=types.Boolean,
-                partitions=types.CompactArray(
-                    _flexible(
-                        code=types.Int16, partition=types.Int32, leader=types.Int32, epoch=types.Int32,
-                        replicas=_INTEGERS, in_sync=_INTEGERS, offline=_INTEGERS,
-                    )
-                ),
-                operations=types.Int32,
-            )
-        ),
-        operations=types.Int32,
-    )  # fmt: skip
-
-
-class _TopicsStruct(api.RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 10, _TopicsResponse
-    SCHEMA = _flexible(
-        topics=types.CompactArray(_flexible(id=_TopicId, name=_TEXT)),
-        create=types.Boolean,
-        cluster_operations=types.Boolean,
-        topic_operations=types.Boolean,
-    )
-
-
-class _TopicsRequest(api.Request[_TopicsStruct]):  # type: ignore[misc]
-    API_KEY = 3
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-
-    def build(self, _: object) -> _TopicsStruct:
-        return _TopicsStruct([(None, name) for name in self._names], False, False, False)

@@ -12,6 +12,7 @@ from dicewatch.detection.detector import check_change
 from dicewatch.detection.model import Model
 from dicewatch.detection.refit.estimate import Refit
 from dicewatch.events.messages import ModelVersion, format_time
+from dicewatch.stream.agreement import differences, shared_settings
 from dicewatch.stream.kafka.producing import Outgoing
 from dicewatch.stream.stored.control import Live, Pin, Report
 from dicewatch.stream.stored.entries import Collect, Configure, Entry
@@ -21,11 +22,16 @@ log = logging.getLogger(__name__)
 
 
 def model_of(version: ModelVersion) -> Model:
-    return Model(version.states, version.start, version.transition, version.emission)
+    return Model(
+        version.states, version.start, version.transition, version.emission, first_face=version.first_face
+    )
 
 
 def can_pin(version: ModelVersion, configured: Model) -> bool:
-    return version.states == configured.states and model_of(version).n_faces == configured.n_faces
+    pinned = model_of(version)
+    return all(
+        getattr(pinned, part) == getattr(configured, part) for part in ("states", "n_faces", "first_face")
+    )
 
 
 class Coordinator:
@@ -34,6 +40,7 @@ class Coordinator:
         self.live = live
         self._announced = False
         self._collected_at = now
+        self._shared = shared_settings(context.settings, context.rules)
         if live:
             check_change(live.rules, context.rules)
 
@@ -44,6 +51,9 @@ class Coordinator:
         live = self._with_counts(self._with_settings(now))
         live = self._with_wanted_model(live, now)
         records = []
+        if before and not self._announced:
+            for name, old, new in differences(before, self._shared):
+                log.warning("setting changed", extra={"setting": name, "old": old, "new": new})
         if before is None or live.model != before.model:
             pinned = live.model.status == "pinned"
             key = f"pin-{live.pin_number}" if pinned else str(live.model.version)
@@ -65,12 +75,17 @@ class Coordinator:
     def _with_settings(self, now: int) -> Live:
         rules, live = self._context.rules, self.live
         if live is None:
-            return Live(rules, _numbered(rules.model, 1, "configured", now), 1, Refit.begin(rules.model))
-        if rules.model == live.rules.model:
-            return live if rules == live.rules else replace(live, rules=rules)
-        version = live.latest_version + 1
-        model = _numbered(rules.model, version, "configured", now)
-        return Live(rules, model, version, Refit.begin(rules.model), live.pin_number, live.round)
+            model = _numbered(rules.model, 1, "configured", now)
+            return Live(rules, model, 1, Refit.begin(rules.model), settings=self._shared)
+        if self._announced:
+            return live
+        if rules.model != live.rules.model:
+            version = live.latest_version + 1
+            model = _numbered(rules.model, version, "configured", now)
+            live = replace(
+                live, model=model, latest_version=version, refit=Refit.begin(rules.model), collecting=False
+            )
+        return replace(live, rules=rules, settings=self._shared)
 
     def _with_counts(self, live: Live) -> Live:
         if not live.collecting:
@@ -88,8 +103,8 @@ class Coordinator:
         refitting = self._context.settings.refit_interval > 0
         status = "refitted" if refitting else "configured"
         pin = self._context.control.get("pin", Pin)
-        if pin and pin.number > live.pin_number:
-            live = replace(live, pin_number=pin.number)
+        if pin and (pin.request != live.pin_request if pin.request else pin.number > live.pin_number):
+            live = replace(live, pin_number=max(pin.number, live.pin_number + 1), pin_request=pin.request)
             if pin.model and can_pin(pin.model, live.rules.model):
                 return replace(live, model=replace(pin.model, status="pinned", created=format_time(now)))
             if live.model.status == "pinned":
@@ -110,4 +125,5 @@ def _numbered(model: Model, version: int, status: str, now: int) -> ModelVersion
         start=model.start,
         transition=model.transition,
         emission=model.emission,
+        first_face=model.first_face,
     )

@@ -7,10 +7,14 @@ batching producers, clocks that differ) up to a quarter of a window.
 
 A window that fills up holds a table whose clock is far off. Its bound is then the time nearest to what
 most tables say, and its oldest events are let go regardless: only that table's gamblers are affected.
+
+A window is sized by time too: a quarter of it is at most what was read in the last two seconds. However
+slowly a backlog is read, its events therefore move on within seconds.
 """
 
 import math
 import zlib
+from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -20,7 +24,8 @@ from dicewatch.events.columns import Events, Integers
 from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.reader import MAX_EVENTS
 
-TRANSACTION_BYTES = 2**24  # well within a transaction's time, on a slow link too
+_PATIENCE_SECONDS = 2
+_LEAST_TAIL = 16
 _ELEMENT_BITS = MAX_EVENTS.bit_length()
 
 
@@ -50,6 +55,11 @@ class HeldRuns:
     def first_offset(self, otherwise: int) -> int:
         return int(self.edges[0]) >> _ELEMENT_BITS if len(self.edges) else otherwise
 
+    def between(self, first: int, stop: int) -> "HeldRuns":
+        """Those at the offsets in [first, stop)."""
+        runs = self.edges.clip(first << _ELEMENT_BITS, stop << _ELEMENT_BITS).reshape(-1, 2)
+        return HeldRuns(runs[runs[:, 0] < runs[:, 1]].ravel())
+
     def contains(self, keys: Integers) -> np.ndarray:
         return np.asarray(self.edges.searchsorted(keys, "right") % 2 == 1)
 
@@ -65,7 +75,9 @@ class _Part:
 class Window:
     def __init__(self) -> None:
         self._parts: list[_Part] = []
-        self._next_ordinal = 0
+        self._next_ordinal = self._noted = 0
+        self._reads: deque[tuple[float, int]] = deque()
+        """When each recent read was noted, and its first ordinal."""
 
     def __len__(self) -> int:
         return sum(len(part.keys) for part in self._parts)
@@ -78,6 +90,20 @@ class Window:
         self._next_ordinal += len(keys) + len(skipped)
         if len(keys):
             self._parts.append(_Part(events, keys, ordinals))
+
+    def size_at(self, now: float, size: int) -> int:
+        """Less than `size` if it is being read too slowly to fill in time. Call it after each round of reading."""
+        reads, overdue = self._reads, now - _PATIENCE_SECONDS
+        if self._next_ordinal > self._noted:
+            reads.append((now, self._noted))
+            self._noted = self._next_ordinal
+        while len(reads) > 1 and reads[1][0] <= overdue:
+            reads.popleft()
+        if not reads or reads[0][0] > overdue or self.span() >= size:
+            return size
+        # With no recent read, the later half of the last one waits for the next.
+        recent = self._noted - reads[1][1] if len(reads) > 1 else (self._noted - reads[0][1]) // 2
+        return min(size, 4 * max(recent, _LEAST_TAIL))
 
     def size_in_bytes(self) -> int:
         """About what routing all of it would write."""
@@ -131,33 +157,36 @@ class Window:
         return released
 
 
-def release(windows: Mapping[Window, bool], size: int) -> tuple[list[Events], bool]:
+def release(
+    windows: Mapping[Window, bool], size: int, most_bytes: int, now: float
+) -> tuple[list[Events], bool]:
     """What to route now, and whether more is due. `windows` tells for each whether it has a backlog."""
-    tail = size // 4
-    behind = [window for window, backlog in windows.items() if backlog]
+    sizes = {window: window.size_at(now, size) for window in windows}
+    tails = {window: sizes[window] // 4 for window, backlog in windows.items() if backlog}
     bounds = {
-        window: window.last_times(tail).min() if len(window) >= tail else -math.inf for window in behind
+        window: window.last_times(tail).min() if len(window) >= tail else -math.inf
+        for window, tail in tails.items()
     }
-    cap = _time_that_fills_a_transaction(windows)
+    cap = _time_that_fills(windows, most_bytes)
     watermark = min(bounds.values(), default=math.inf)
     released = _release_before(windows, min(watermark, cap))
-    if watermark <= cap and (full := [window for window in behind if window.span() >= size]):
+    if watermark <= cap and (full := [window for window in tails if window.span() >= sizes[window]]):
         # Neither one busy table nor many stray events should decide.
         floor_time = np.median(np.concatenate([window.votes(size // 512) for window in windows]))
         for window in full:
-            times = window.last_times(tail)[: tail // 2]
+            times = window.last_times(tails[window])[: tails[window] // 2]
             bounds[window] = times[np.abs(times - floor_time).argmin()]
         watermark = min(bounds.values())
         released += _release_before(windows, min(watermark, cap))
         for window in full:
             if bounds[window] == watermark <= cap:
-                released += window.release(watermark, keep_span=size // 2)
+                released += window.release(watermark, keep_span=sizes[window] // 2)
     return released, watermark > cap
 
 
-def _time_that_fills_a_transaction(windows: Iterable[Window]) -> float:
+def _time_that_fills(windows: Iterable[Window], most_bytes: int) -> float:
     held = [window for window in windows if len(window)]
-    share = TRANSACTION_BYTES / max(1, sum(window.size_in_bytes() for window in held))
+    share = most_bytes / max(1, sum(window.size_in_bytes() for window in held))
     if share >= 1:
         return math.inf
     times = np.concatenate([window.last_times(len(window)) for window in held])

@@ -1,6 +1,7 @@
 """A router: reads rolls by table, and writes them by gambler, in event-time order, into the shards' logs."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from functools import partial
@@ -9,64 +10,81 @@ from msgspec.structs import replace
 
 from dicewatch.detection.detector import check_change
 from dicewatch.errors import DicewatchError
-from dicewatch.events.columns import Events
+from dicewatch.events.activity import Rejecting
+from dicewatch.events.decoders.registered import UnknownSchemasError
 from dicewatch.events.messages import Rejected
-from dicewatch.events.reader import EventReader
+from dicewatch.events.screening.rejections import RejectionWatch
 from dicewatch.events.screening.tables import Tables
 from dicewatch.stream.control import now_ms
 from dicewatch.stream.kafka.producing import Outgoing
 from dicewatch.stream.kafka.wire import LogChangedError, TopicInfo
-from dicewatch.stream.router import merge
+from dicewatch.stream.monitoring.health import LONGEST_WATERMARK_INTERVAL
+from dicewatch.stream.registry import SchemaRegistry
+from dicewatch.stream.router.clock import Clock
 from dicewatch.stream.router.coordinator import Coordinator
-from dicewatch.stream.router.intake import MOST_REJECTIONS, Intake
+from dicewatch.stream.router.inputs import Inputs
+from dicewatch.stream.router.intake import MOST_REJECTIONS, Intake, Parsed
+from dicewatch.stream.router.opening import open_partitions
 from dicewatch.stream.router.packing import Packer
-from dicewatch.stream.router.recovery import Start, start_from, within_log
-from dicewatch.stream.stored.checkpoints import Position, RouterCheckpoint
+from dicewatch.stream.router.recovery import Plan, Start, plan_from
+from dicewatch.stream.stored.checkpoints import Bookmark, Position, RouterCheckpoint
 from dicewatch.stream.stored.control import Live
 from dicewatch.stream.stored.encoding import dump
 from dicewatch.stream.stored.entries import Entry, Watermark
 from dicewatch.stream.topics import check_rolls_topic
 from dicewatch.stream.worker.worker import POLL_SECONDS, Context, Worker
 
+log = logging.getLogger(__name__)
+
 _MOST_LOOKS = 3
 _THREADED_EVENTS = 10_000
 _TOPIC_CHECK_SECONDS = 2
-_SILENT_PARTITION_SECONDS = 15
-_MOST_REJECTED_BYTES = 2**23
+_MANY_SKIPPED = 200
+_REJECTION_BYTES = 600  # besides its copies of the event, about
 
 
 class Router(Worker):
     stage = "router"
     _checkpoint: RouterCheckpoint
+    _clock: Clock
     _coordinator: Coordinator | None
 
-    def __init__(self, context: Context, number: int) -> None:
+    def __init__(self, context: Context, number: int, registry: SchemaRegistry) -> None:
         super().__init__(context, number, context.settings.shards + number)
         self._packer = Packer(self.settings, context.rules)
-        self._reader = EventReader(self.settings.dialect(context.rules.model.n_faces))
-        self._intakes: dict[int, Intake] = {}
-        self._watermark_seconds = min(max(self.settings.visit_gap / 20, 0.05), 5)
+        self._registry = registry
+        self._watermark_seconds = min(max(self.settings.visit_gap / 20, 0.05), LONGEST_WATERMARK_INTERVAL)
+        self._inputs = Inputs(self.source(), self._watermark_seconds)
+        self._throws_topics = [self.settings.topic(name) for name in ("throws", "recent-throws")]
+        self._keeps_throws = False
+        self._rejections, self._read_any, self._skipped = RejectionWatch(), False, 0
+        self._checked_at = self._tidied_at = time.monotonic()
 
     @property
     def tables(self) -> Tables:
         return self._packer.screen.tables
 
+    def rejecting(self) -> Rejecting | None:
+        return self._rejections.current(now_ms())
+
+    @property
+    def skips_everything(self) -> bool:
+        return self._skipped >= _MANY_SKIPPED and not self._read_any
+
     def source(self) -> str:
         return self.settings.rolls_topic
 
     def backlog(self) -> int:
-        return sum(max(0, intake.cursor.end - intake.routed_to()) for intake in self._intakes.values())
+        return sum(max(0, intake.cursor.end - intake.routed_to()) for intake in self._inputs.intakes.values())
 
     async def work(self) -> None:
         await self._restore()
         await self.note_restored()
-        self._more_due = False
-        self._mark: tuple[float, dict[int, int]] | None = None
-        self._watermarked_at = self._checked_at = self._tidied_at = self._waiting_since = time.monotonic()
         committing: asyncio.Task[None] | None = None
         try:
             while not self.stopping.is_set():
                 rejected, sent = await self._read()
+                self.health.observe(self._inputs.cursors, self.committed_offsets)
                 if committing:
                     await committing
                 # Another broker may have answered meanwhile, and unparsed records would count as a backlog.
@@ -76,43 +94,68 @@ class Router(Worker):
                 with self.computing():
                     committing = self._route(rejected, sent)
                 # In a backlog, read on while it commits. Live, wait, and the next commit takes all that came.
-                if committing and not self._behind():
+                if committing and not self._inputs.behind:
                     await committing
-                self.health.note_progress(intake.cursor for intake in self._intakes.values())
             if committing:
                 await committing
+            await self._rewrite_journal()  # so that a later release has nothing to replay
         finally:
             if committing:
                 committing.cancel()
                 await asyncio.gather(committing, return_exceptions=True)
 
     async def _restore(self) -> None:
+        """Raises GapError, before it has written anything."""
         stored = await self.read_checkpoint(RouterCheckpoint)
         is_new = stored is None and await self.require_first_start("its positions and its memory of resends")
         live = stored.live if stored else None if is_new else self.context.control.get("live", Live)
-        self._coordinator = Coordinator(self.context, live, now_ms()) if self.number == 0 else None
-        if not self._coordinator:  # rolls may enter a log only after the rules
-            check_change((await self.context.control.live()).rules, self.context.rules)
+        # Rolls may enter a log only after the rules, which the first router writes.
+        if in_force := live if self.number == 0 else await self.context.control.live():
+            check_change(in_force.rules, self.context.rules)
 
         info = await self._rolls_topic()
         if stored:
-            start = start_from(stored, self.source(), info.id, self.losses)
+            plan = plan_from(stored, self.source(), info.id, self.losses)
         else:
-            start = Start.NEW if is_new else Start.CHECKPOINT_LOST
-        self._intakes = {}
-        for partition in self._partitions(info):
-            self._intakes[partition] = await self._open(partition, start, stored.positions if stored else {})
-
-        self._packer = Packer(self.settings, self.context.rules)
+            plan = Plan(
+                Start.NEW if is_new else Start.CHECKPOINT_LOST, Bookmark(self.source(), info.id, {}, {}), []
+            )
+        self.health.waits_for = None
+        self._inputs = inputs = Inputs(self.source(), self._watermark_seconds)
+        lost = await open_partitions(
+            inputs, self._partitions(info), plan, self.broker, self.settings, self.losses
+        )
         journal = stored.journal if stored else None
         entries = await self.require_snapshot(journal, "its memory of resends") if journal else None
-        self._packer.journal.replay(entries or (), now_ms())
-        positions = {partition: intake.position() for partition, intake in self._intakes.items()}
+
         self._checkpoint = RouterCheckpoint(
-            self.source(), info.id, positions, journal if entries else None, live
+            self.source(),
+            info.id,
+            inputs.positions(),
+            journal if entries else None,
+            live,
+            inputs.epochs(),
+            plan.earlier,
+            clock=stored.clock if stored else None,
         )
-        if entries is None:
+        await self._commit_start(lost)
+        self._coordinator = Coordinator(self.context, live, self._clock.now()) if self.number == 0 else None
+        self._keeps_throws = set(self._throws_topics) <= self.store.topics.keys()
+        self._packer = Packer(self.settings, self.context.rules, self.number, self._keeps_throws)
+        self._packer.journal.replay(entries or (), self._clock.now())
+        if not entries:
             await self._rewrite_journal()
+
+    async def _commit_start(self, lost: list[str]) -> None:
+        """Record a loss with the checkpoint that goes past it, and set the clock by the broker's stamp on that."""
+        gaps = [self.losses.gone_past("; ".join(lost))] if lost else []
+        records = [self.context.control.record(f"gap/{gap.id}", gap) for gap in gaps]
+        offset = await self.store.commit(records, self._checkpoint)
+        self.committed_offsets = self._inputs.routed_to()
+        for gap in gaps:
+            log.error("data is missing", extra={"unit": self.name, "gap": gap.id, "missing": gap.description})
+        self._clock = Clock(await self.store.broker_time(offset), self._checkpoint.clock)
+        self.health.notices["clock"] = self._clock.notice
 
     async def _rolls_topic(self) -> TopicInfo:
         info = (await self.broker.topics([self.source()])).get(self.source())
@@ -124,45 +167,29 @@ class Router(Worker):
     def _partitions(self, info: TopicInfo) -> range:
         return range(self.number, info.partitions, self.settings.routers)
 
-    async def _open(self, partition: int, start: Start, positions: dict[int, Position]) -> Intake:
-        first, end = await self.broker.bounds(self.source(), partition)
-        match start:
-            case Start.NEW | Start.OTHER_TOPIC:
-                position = Position(first)
-            case Start.RESUMED:
-                position = positions.get(partition, Position(0))
-            case Start.CHECKPOINT_LOST:
-                published = await self.broker.published_offset(self.offsets_group, self.source(), partition)
-                position = Position(max(0, published))
-        position, offset = within_log(position, f"{self.source()}[{partition}]", first, end, self.losses)
-        intake = Intake(self.source(), partition, position)
-        intake.cursor.offset = offset
-        return intake
-
-    def _behind(self) -> bool:
-        return self._more_due or any(intake.cursor.behind for intake in self._intakes.values())
-
-    def _has_room(self, intake: Intake) -> bool:
-        return intake.rereading or intake.window.span() < merge.window_size(len(self._intakes))
-
     async def _fetch(self, may_wait: bool) -> None:
-        hungry = [intake.cursor for intake in self._intakes.values() if self._has_room(intake)]
+        inputs = self._inputs
         wait = min(POLL_SECONDS, self._watermark_seconds, self.settings.refit_interval or POLL_SECONDS)
-        if not self._intakes:  # more routers than partitions
+        if not inputs.intakes:  # more routers than partitions
             await asyncio.sleep(wait)
-        size = min(2**22, max(2**18, 2**24 // max(1, len(self._intakes))))
-        await self.broker.poll(hungry, wait if may_wait and not self._behind() else 0, size)
+        size = min(2**22, max(2**18, 2**24 // max(1, len(inputs.intakes))))
+        wait = wait if may_wait and not inputs.behind else 0
+        await self.broker.poll(inputs.hungry(), wait, size, patience=2 * POLL_SECONDS)
         # Before anything fetched is used: the topic may have been made again while this process was paused.
         if time.monotonic() - self._checked_at > _TOPIC_CHECK_SECONDS:
             await self._check_topic()
+        if self._clock.jumped:
+            raise DicewatchError("this instance's clock has jumped")
 
     async def _check_topic(self) -> None:
-        info = (await self.broker.topics([self.source()])).get(self.source())
-        if info is None or info.id != self._checkpoint.rolls_topic_id:
+        found = await self.broker.topics([self.source(), *self._throws_topics])
+        if (set(self._throws_topics) <= found.keys()) != self._keeps_throws:
+            raise LogChangedError("a topic for throws was made or deleted")
+        if (info := found.get(self.source())) is None or info.id != self._checkpoint.rolls_topic_id:
             raise LogChangedError(f"{self.source()} was deleted")
         for partition in self._partitions(info):
-            if partition not in self._intakes:
-                self._intakes[partition] = Intake(self.source(), partition, Position(0))
+            if partition not in self._inputs.intakes:
+                self._inputs.add(partition, Position(0))
         self._checked_at = time.monotonic()
 
     async def _read(self) -> tuple[list[Rejected], int]:
@@ -172,28 +199,49 @@ class Router(Worker):
         # A fetch reads one partition after another, and can miss a roll older than one that it brings.
         for look in range(_MOST_LOOKS):
             await self._fetch(may_wait=look == 0)
-            if not any(intake.cursor.fetched for intake in self._intakes.values()):
+            if not any(cursor.fetched for cursor in self._inputs.cursors):
                 break
             sent = min(sent, await self._parse(rejected))
-            if self._behind():
+            if self._inputs.behind:
                 break
-        return rejected, min(sent, now_ms())
+        return rejected, min(sent, self._clock.now())
 
     async def _parse(self, rejected: list[Rejected]) -> int:
-        rejected_bytes, sent = sum(len(rejection.value_base64) for rejection in rejected), now_ms()
-        for intake in sorted(self._intakes.values(), key=lambda intake: intake.window.span()):
-            while intake.cursor.fetched and self._has_room(intake):
-                if len(rejected) >= MOST_REJECTIONS or rejected_bytes > _MOST_REJECTED_BYTES:
+        rejected_bytes, sent = _size_of(rejected), self._clock.now()
+        for intake in sorted(self._inputs.intakes.values(), key=lambda intake: intake.window.span()):
+            while intake.cursor.fetched and self._inputs.has_room(intake):
+                if len(rejected) >= MOST_REJECTIONS or rejected_bytes > self.store.transaction_bytes:
                     return sent
-                with self.computing():
-                    parsed = intake.read_some(self._reader, self.tables, now_ms())
-                self.metrics.events.inc(parsed.events)
+                if (parsed := await self._parse_slice(intake)) is None:
+                    return sent
                 rejected += parsed.rejected
-                rejected_bytes += sum(len(rejection.value_base64) for rejection in parsed.rejected)
+                rejected_bytes += _size_of(parsed.rejected)
                 sent = min(sent, parsed.timestamp) if parsed.timestamp > 0 else sent
                 if intake.cursor.fetched:
                     await asyncio.sleep(0)
         return sent
+
+    async def _parse_slice(self, intake: Intake) -> Parsed | None:
+        """None while its records have to wait for their schema."""
+        while True:
+            try:
+                with self.computing():
+                    clocks = self._packer.screen.clocks
+                    parsed = intake.read_some(self._registry.reader, self.tables, self._clock.now(), clocks)
+                break
+            except UnknownSchemasError as unknown:
+                trouble = await self._registry.fetch(unknown.ids)
+                if trouble and trouble != self.health.waits_for:
+                    log.warning("events wait", extra={"unit": self.name, "cause": trouble})
+                self.health.waits_for = trouble
+                if trouble:
+                    return None
+        self.metrics.events.inc(parsed.events)
+        self.metrics.skipped.inc(parsed.skipped)
+        self._rejections.note(parsed.events - len(parsed.rejected), parsed.rejected, now_ms())
+        self._read_any |= parsed.events > 0
+        self._skipped += parsed.skipped
+        return parsed
 
     def _route(self, rejected: list[Rejected], sent: int) -> asyncio.Task[None] | None:
         """Build the next transaction and start it. All of these commit together or not at all:
@@ -204,7 +252,7 @@ class Router(Worker):
         4. a watermark, behind the rolls that it vouches for;
         5. the checkpoint.
         """
-        now, intakes = now_ms(), self._intakes
+        now, inputs = self._clock.now(), self._inputs
         records = [
             Outgoing.of_message(self.settings, "rejected", 0, None, rejection) for rejection in rejected
         ]
@@ -212,18 +260,17 @@ class Router(Worker):
             entries, others = self._coordinator.step(now)
             records += [record for entry in entries for record in self._to_all_shards(entry)] + others
 
-        released: list[Events] = []
-        watermark: Watermark | None = None
-        if not any(intake.rereading for intake in intakes.values()):
-            released, self._more_due = merge.release(self._backlogs(), merge.window_size(len(intakes)))
-            watermark = self._watermark()
-
-        positions = {partition: intake.position() for partition, intake in intakes.items()}
+        released, moved, positions = inputs.release(self.store.transaction_bytes)
+        vouched = inputs.watermark()
+        watermark = None if vouched is None else Watermark(self.number, self._clock.at(vouched))
         if not (records or released or watermark) and positions == self._checkpoint.positions:
             return None
         live = self._coordinator.live if self._coordinator else None
-        self._checkpoint = checkpoint = replace(self._checkpoint, positions=positions, live=live)
-        offsets = {partition: intake.routed_to() for partition, intake in intakes.items()}
+        self._checkpoint = checkpoint = replace(
+            self._checkpoint, positions=positions, epochs=inputs.epochs(), live=live, clock=now
+        )
+        offsets = inputs.routed_to()
+        moved |= {p for p, offset in offsets.items() if offset > self.committed_offsets.get(p, 0)}
 
         async def commit() -> None:
             # The packer is bound now: a cancelled job may still run when a new start has made another.
@@ -236,21 +283,11 @@ class Router(Worker):
             self.committed_offsets = offsets
             for code, count in Counter(rejection.code for rejection in rejected).items():
                 self.metrics.rejected.labels(code).inc(count)
-            if rejected or released or watermark:
-                self.health.note_progress((intake.cursor for intake in intakes.values()), new_ground=True)
+            if moved or watermark:
+                self.health.note_progress(moved, new_ground=True)
+            self.health.observe(inputs.cursors, offsets)
 
         return asyncio.create_task(commit())
-
-    def _backlogs(self) -> dict[merge.Window, bool]:
-        """A partition that was not fetched, or does not answer, may have one; the latter is not waited for long."""
-        intakes = self._intakes.values()
-        fresh = max((intake.cursor.asked_at for intake in intakes), default=0) - 3 * POLL_SECONDS
-        silent = [intake for intake in intakes if intake.cursor.trouble or intake.cursor.asked_at < fresh]
-        if not (silent and any(len(intake.window) for intake in intakes)):
-            self._waiting_since = time.monotonic()
-        elif time.monotonic() - self._waiting_since > _SILENT_PARTITION_SECONDS:
-            silent = []
-        return {i.window: i.cursor.behind or not self._has_room(i) or i in silent for i in intakes}
 
     def _to_all_shards(self, entry: Entry) -> list[Outgoing]:
         value = dump(entry)
@@ -259,25 +296,10 @@ class Router(Worker):
             for shard in range(self.settings.shards)
         ]
 
-    def _watermark(self) -> Watermark | None:
-        """Note where the partitions end, and when; once all of that is routed, vouch for that time."""
-        cursors = [intake.cursor for intake in self._intakes.values()]
-        if self._mark is None and time.monotonic() - self._watermarked_at >= self._watermark_seconds:
-            asked = min((cursor.asked_at for cursor in cursors), default=time.time())
-            self._mark = (asked, {cursor.partition: cursor.end for cursor in cursors})
-        if self._mark is None or any(self._intakes[p].routed_to() < end for p, end in self._mark[1].items()):
-            return None
-        watermark, self._mark, self._watermarked_at = (
-            Watermark(self.number, int(self._mark[0] * 1000)),
-            None,
-            time.monotonic(),
-        )
-        return watermark
-
     def _journal_is_due(self) -> bool:
         if time.monotonic() - self._tidied_at > 60:
             self._tidied_at = time.monotonic()
-            if self._packer.screen.make_room(now_ms()):
+            if self._packer.screen.make_room(self._clock.now()):
                 return True
         return self._packer.journal.is_long
 
@@ -286,3 +308,7 @@ class Router(Worker):
         self._checkpoint = replace(self._checkpoint, journal=replace(extent, end=None))
         await self.commit([], self._checkpoint)
         await self.store.trim("snapshots", extent.start)
+
+
+def _size_of(rejected: list[Rejected]) -> int:
+    return sum(_REJECTION_BYTES + 3 * len(rejection.value_base64) for rejection in rejected)

@@ -27,6 +27,7 @@ from dicewatch.stream.worker.worker import POLL_SECONDS, Context, Worker
 
 _POSITION_SECONDS = 1  # with nothing to say, commit the position no more often
 _MOST_OUTPUTS = 5000  # a transaction has to stay short
+_OUTPUT_BYTES = 1000  # about
 # Replay work is counted in rolls. A snapshot is due when replay would take several times as long as it does.
 _WORK_PER_ENTRY = 300
 _SNAPSHOT_WORK = 2_000_000
@@ -76,6 +77,7 @@ class Shard(Worker):
             if not self.health.restored and self._replayed():
                 await self.note_restored()
             await self.broker.poll([cursor], POLL_SECONDS)
+            before = cursor.offset
             while cursor.fetched:
                 for record in cursor.take(2**20):
                     await self._queue(record.offset, await self._apply(playback, record))
@@ -86,9 +88,14 @@ class Shard(Worker):
             ):
                 await self._commit(cursor.offset)
             due = _SNAPSHOT_WORK + _SNAPSHOT_WORK_PER_GAMBLER * playback.detector.tracked
-            if self.health.restored and self._replay_work > due:
+            # Retention set on the log by mistake would take what a replay needs.
+            overtaken = cursor.first > self._checkpoint.snapshot_position
+            if self.health.restored and (self._replay_work > due or overtaken):
                 await self._snapshot(playback)
-            self.health.note_progress([cursor], new_ground=not cursor.behind)
+            if cursor.offset > before or (self.health.trouble and not cursor.behind):
+                self.health.note_progress(new_ground=not cursor.behind)
+            self.health.observe([cursor], {self.number: cursor.offset})
+            self.health.note_watermark(min(playback.watermarks))
         if self._replayed() and cursor.offset > self._checkpoint.snapshot_position:
             await self._snapshot(playback)
 
@@ -116,16 +123,18 @@ class Shard(Worker):
             self.metrics.forced_decisions.inc(outcome.forced)
         done = checkpoint.outputs_ahead if offset == checkpoint.position else 0
         for index in range(done, len(effect.outputs)):
-            if len(self._outputs) == _MOST_OUTPUTS:
+            if len(self._outputs) >= min(_MOST_OUTPUTS, self.store.transaction_bytes // _OUTPUT_BYTES):
                 await self._commit(offset, outputs_ahead=index)
             self._outputs.append((effect.outputs[index], effect.sent))
 
     async def _commit(self, position: int, outputs_ahead: int = 0) -> None:
         outputs, self._outputs, self._unsaved_since = self._outputs, [], None
-        self._checkpoint = replace(self._checkpoint, position=position, outputs_ahead=outputs_ahead)
+        self._checkpoint = replace(
+            self._checkpoint, position=position, outputs_ahead=outputs_ahead, epoch=self._cursor.epoch
+        )
         await self.commit([self._record(output) for output, _ in outputs], self._checkpoint)
         self.committed_offsets = {self.number: position}
-        self.health.note_progress([self._cursor], new_ground=True)
+        self.health.note_progress(new_ground=True)
         now = now_ms()
         for output, sent in outputs:
             if isinstance(output, Rejected):
@@ -155,6 +164,7 @@ class Shard(Worker):
             extent,
             position,
             list(playback.watermarks),
+            epoch=self._cursor.epoch,
         )
         await self.commit([], self._checkpoint)
         self.committed_offsets, self._replay_work = {self.number: position}, 0
@@ -171,6 +181,8 @@ class Shard(Worker):
             return await self._begin(None, min(max(position, first), end))
 
         detector = await self._load(stored)
+        if (cut := await self.broker.epoch_end(self.source(), self.number, stored.epoch)) is not None:
+            end = min(end, cut)
         log = recovery.Log(self.store.where("routed"), self.store.topic_id("routed"), first, end)
         plan = recovery.plan(stored, detector is not None, log, self.losses)
         if isinstance(plan, recovery.BeginAt) or detector is None:

@@ -15,8 +15,9 @@ class Layout(Struct):
 
 class Pin(Struct):
     number: int
-    """Counts requests, so that each is carried out once."""
     model: ModelVersion | None
+    request: str = ""
+    """Unique, so that each is carried out once. Two requests made at once can have one number."""
 
 
 class Live(Struct, frozen=True):
@@ -29,6 +30,9 @@ class Live(Struct, frozen=True):
     pin_number: int = 0
     round: int = 0
     collecting: bool = False
+    pin_request: str = ""
+    settings: dict[str, str] = {}
+    """Those that all instances should share, as text."""
 
 
 class Report(Struct):
@@ -47,7 +51,15 @@ class Gap(Struct, rename={"worker": "unit"}):
     accepted: str | None = None
     cleared: str | None = None
     """When the worker went on without it, because the cause was mended."""
+    went_on: bool = False
+    """The worker did not stop for it. Acceptance only ends the alarm."""
 
     @property
     def waiting(self) -> bool:
         return not (self.accepted or self.cleared)
+
+
+class SharedNotice(Struct):
+    """One instance's notice, for the others' consoles. Empty once it is over."""
+
+    text: str

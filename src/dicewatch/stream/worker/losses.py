@@ -33,6 +33,10 @@ class Losses:
         if not self.control.accepted(gap.id):
             raise GapError(gap)
 
+    def gone_past(self, description: str) -> Gap:
+        """A loss that the worker does not stop for. Commit it with the checkpoint that goes past it."""
+        return Gap(self._gap_id("gone past"), self.worker, description, format_time(now_ms()), went_on=True)
+
     def cut_at(self, where: str, position: int, end: int, effect: str = "") -> int | None:
         """Where to go on if a partition was ever seen to end before our position. Raises GapError.
 
@@ -43,8 +47,9 @@ class Losses:
         end = seen.resume_at if seen and seen.resume_at is not None else end
         if position <= end:
             return None
-        lost = (
-            f"{where} was read to offset {position} and then ended at {end}: the broker lost the rest{effect}"
-        )
-        self.require_accepted(kind, lost, resume_at=end)
+        self.require_accepted(kind, describe_cut(where, position, end) + effect, resume_at=end)
         return end
+
+
+def describe_cut(where: str, position: int, end: int) -> str:
+    return f"{where} was read to offset {position} and then ended at {end}: the broker lost the rest"

@@ -10,14 +10,13 @@ from msgspec import Struct
 
 from dicewatch.settings import Settings
 from dicewatch.stream.kafka.connection import explain
+from dicewatch.stream.kafka.cursor import Cursor
 from dicewatch.stream.kafka.producing import Outgoing, Producer
 from dicewatch.stream.kafka.wire import Broker, KafkaError, TopicInfo
 from dicewatch.stream.stored.checkpoints import Extent
 from dicewatch.stream.stored.encoding import dump, load
 
 log = logging.getLogger(__name__)
-
-_SNAPSHOT_TRANSACTION_BYTES = 2**23  # well within a transaction's time, on a slow link too
 
 Checkpoint = TypeVar("Checkpoint")
 
@@ -33,6 +32,11 @@ class Store:
     producer: Producer
     topics: Mapping[str, TopicInfo]
     note_progress: Callable[[], None]
+
+    @property
+    def transaction_bytes(self) -> int:
+        """What Kafka takes well within a transaction's time, at present."""
+        return self.producer.pace.allowance.bytes
 
     def topic_id(self, name: str) -> str:
         return self.topics[self.settings.topic(name)].id
@@ -53,9 +57,16 @@ class Store:
                 return load(records[-1].value, kind), records[-1].offset
         return None, -1
 
-    async def commit(self, records: Sequence[Outgoing], checkpoint: Struct) -> None:
+    async def commit(self, records: Sequence[Outgoing], checkpoint: Struct) -> int:
+        """Returns the checkpoint's offset."""
         state = Outgoing(self.settings.topic("state"), self.partition, self.worker.encode(), dump(checkpoint))
-        await self.producer.commit([*records, state])
+        return (await self.producer.commit([*records, state]))[-1]
+
+    async def broker_time(self, checkpoint_offset: int) -> int:
+        """When that checkpoint was committed, by the broker's own stamp on the marker. 0 if it has none."""
+        cursor = Cursor(self.settings.topic("state"), self.partition, checkpoint_offset)
+        await self.broker.read_to(cursor, checkpoint_offset + 1)
+        return max(0, cursor.marker_time)
 
     async def read_snapshot(self, extent: Extent) -> list[tuple[bytes, bytes]] | None:
         """None if any of it is gone."""
@@ -78,7 +89,7 @@ class Store:
         offsets: list[int] = []
         group: list[Outgoing] = []
         for chunk in chunks:
-            if sum(len(record.value) for record in group) >= _SNAPSHOT_TRANSACTION_BYTES:
+            if sum(len(record.value or b"") for record in group) >= self.transaction_bytes / 2:
                 offsets, group = offsets + await self.producer.commit(group), []
                 self.note_progress()
             group.append(self.snapshot_record(*chunk))

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from aiokafka import errors
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -24,6 +25,7 @@ from dicewatch.events.messages import format_time
 from dicewatch.settings import Settings
 from dicewatch.stream.control import Control, now_ms
 from dicewatch.stream.kafka.connection import check_connection, explain
+from dicewatch.stream.kafka.pacing import TransactionPace
 from dicewatch.stream.kafka.producing import Outgoing, Producer
 from dicewatch.stream.kafka.wire import Broker, KafkaError, LogChangedError
 from dicewatch.stream.monitoring.health import Health
@@ -69,6 +71,7 @@ class Worker(ABC):
         self.name = f"{self.stage}-{number}"
         self.stopping = asyncio.Event()
         self.health = Health(self.name)
+        self._pace = TransactionPace()
         self._started = time.monotonic()
         self.committed_offsets: dict[int, int] = {}
         """Of the topic that it reads, for lag tools."""
@@ -106,7 +109,7 @@ class Worker(ABC):
         settings, options = self.settings, self.context.options
         async with Broker(options) as self.broker:
             topics = await ensure_topics(self.broker, settings)
-            async with Producer(options, settings.topic(self.name)) as producer:
+            async with Producer(options, settings.topic(self.name), self._pace) as producer:
                 await producer.prepare(list(topics))
                 self.store = Store(
                     settings,
@@ -124,6 +127,10 @@ class Worker(ABC):
             await asyncio.wait_for(self.stopping.wait(), seconds)
 
     async def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, errors.InvalidProducerIdMapping):
+            self.health.restored = False
+            log.info("renewing a transactional id that expired while idle", extra={"unit": self.name})
+            return
         self.health.note_failure(explain(error))
         self.metrics.restarts.labels(self.stage).inc()
         if "Unable to bootstrap" in str(error):
@@ -131,6 +138,10 @@ class Worker(ABC):
                 await check_connection(self.settings)
             except DicewatchError as cause:
                 self.health.trouble = str(cause)
+        elif isinstance(error, errors.InvalidTimestampError):
+            self.health.trouble = (
+                "Kafka refuses this instance's timestamps: check its clock, and the broker's"
+            )
         foreseen = isinstance(error, KafkaError | LogChangedError | DicewatchError | TimeoutError)
         details = {"unit": self.name, "cause": self.health.trouble}
         log.warning("beginning again", extra=details, exc_info=None if foreseen else error)
@@ -149,7 +160,7 @@ class Worker(ABC):
 
     async def note_restored(self) -> None:
         for gap in self.context.control.gaps():
-            if gap.worker == self.name and gap.waiting:
+            if gap.worker == self.name and gap.waiting and not gap.went_on:
                 await self.context.control.write(f"gap/{gap.id}", replace(gap, cleared=format_time(now_ms())))
         self.health.restored, seconds = True, time.monotonic() - self._started
         self.metrics.restore_seconds.labels(self.stage).observe(seconds)

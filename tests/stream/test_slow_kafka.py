@@ -1,0 +1,70 @@
+"""Quotas and slow links slow the daemon down, and never stop it or leave it silent."""
+
+import json
+import time
+
+import pytest
+from confluent_kafka import Producer
+
+from dicewatch.stream.kafka.cursor import Cursor
+from dicewatch.stream.monitoring.health import Health
+from tests.support.daemon import Deployment, wait_for
+from tests.support.link import Link
+from tests.support.waves import OPENING, Waves, assert_outputs_become
+
+
+def test_a_broker_that_gives_one_batch_a_fetch_and_is_never_caught_up_with(tmp_path):
+    """The demo's broker does so. The merge once held all events until it had 32,768 of each partition."""
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0, "linger.ms": 0})
+    (broker,) = host.list_topics(timeout=10).brokers.values()
+    address = f"{broker.host}:{broker.port}"
+    with Link(address, delay=0.05) as link, Deployment(address, tmp_path, shards=3) as deployment:
+        topics = json.loads(deployment.command("topics", "--json").stdout)["topics"]
+        for name in (deployment.rolls_topic, *(topic["name"] for topic in topics)):
+            host.list_topics(name, timeout=10)
+        for n in range(4000):
+            event = {"table_id": n % 2, "gambler_id": "g", "face": 1 + n % 6, "ts": OPENING + n}
+            host.produce(deployment.rolls_topic, json.dumps(event), partition=n % 2)
+            if n % 4 == 3:
+                host.flush()
+        daemon = deployment.start(bootstrap_servers=link.address)
+        wait_for(lambda: daemon.metric("dicewatch_rolls_total"), "the first rolls")
+        assert daemon.metric("dicewatch_events_total") < 2000
+        wait_for(lambda: daemon.metric("dicewatch_oldest_waiting_seconds", stage="router") > 3, "the age")
+        assert daemon.metric("dicewatch_late_rolls_total") == 0
+
+
+@pytest.mark.parametrize(
+    ("quota", "limit", "named"),
+    [("consumer_byte_rate", 300_000, "fetch"), ("producer_byte_rate", 100_000, "produce")],
+)
+def test_a_backlog_drains_under_a_quota_and_it_says_so(deployment, quota, limit, named):
+    floor = Waves(gamblers=400, swappers=0.03)
+    deployment.send(events := floor.waves(10))
+    deployment.send(floor.closing())
+    deployment.set_quotas(**{quota: limit})
+    daemon = deployment.start()
+    assert named in wait_for(lambda: daemon.notices("throttled"), "the notice")[0]
+    assert_outputs_become(deployment, deployment.scan(events))
+    assert daemon.metric("dicewatch_throttled_seconds_total") > 0
+    assert daemon.metric("dicewatch_restarts_total") == 0
+
+
+def test_health_follows_the_oldest_waiting_event_and_not_the_loop(monkeypatch):
+    now = 100
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    health, stuck, busy = Health("router-0"), Cursor("rolls", 0, 0), Cursor("rolls", 1, 0)
+    for now in range(100, 160):
+        stuck.note_ends(10, 10, now)
+        busy.note_ends(now, now, now)
+        health.observe([stuck, busy], {0: 5, 1: now})
+        health.note_progress({1}, new_ground=True)
+    assert (health.progressed, health.waiting_seconds()) == (100, 59)
+    health.note_progress({0})
+    assert (health.progressed, health.waiting_seconds()) == (159, 59)
+    health.observe([stuck, busy], {0: 10, 1: now})
+    assert health.waiting_seconds() == 0
+
+    now = 200  # nothing is known to wait, but no fetch has been answered
+    health.observe([stuck, busy], {0: 10, 1: 159})
+    assert (health.progressed, health.waiting_seconds()) == (159, 41)
