@@ -39,8 +39,9 @@ class AlertWords(Struct, frozen=True):
 
 
 def alert_words(alert: Alert) -> AlertWords:
-    subject = alert.subject
-    name = alert.gambler_id.removeprefix(UNRATED_PREFIX) if subject == "table" else alert.gambler_id
+    name = alert.gambler_id.removeprefix(UNRATED_PREFIX)
+    # By the id, because a stored alert may be older than the field `subject`.
+    subject = "gambler" if name == alert.gambler_id else "table"
     state = "withdrawn" if alert.withdrawn else "ended" if alert.status == "ended" else "live"
     return AlertWords(
         subject=subject,

@@ -8,6 +8,7 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import async_playwright
 
+from dicewatch.detection.model import BUILT_IN_MODELS
 from tests.support.programs import program
 from tests.support.roll_files import HEADER, NOON, dicewatch
 
@@ -102,6 +103,12 @@ def test_each_table_has_its_own_faces_and_totals(scanned, monkeypatch):
             assert f" {face} {count} {sum(map(len, own)) / 6:.1f} " in faces
         for total, count in Counter(sum(throw) for throw in own if len(throw) == 2).items():
             assert f" {total} {count} " in totals
+
+
+def test_faces_are_numbered_as_the_model_says(scanned):
+    result = scanned([("T", "ann", 12, NOON + n) for n in range(9)], model=BUILT_IN_MODELS["2d6-total"])
+    assert set(re.findall(r"<i[ >].*?(\d+)</i>", result.html)) == {"12"}
+    assert text_of(result.html).count(" 12 9 ") == 2
 
 
 async def test_long_ids_fit_a_desk_a_phone_and_paper(scanned, page):

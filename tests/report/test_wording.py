@@ -13,6 +13,10 @@ def test_a_tables_alert_names_the_table_and_its_throwers():
     assert (words.title, words.throwers) == ("Table T7", ["ann (1,200 rolls)", "unrated (1 roll)"])
 
 
+def test_a_stored_alert_on_unrated_players_is_the_tables():
+    assert alert_words(alert("table:T5")).title == "Table T5"
+
+
 def test_only_a_withdrawal_clears_the_gambler():
     ended, withdrawn = (alert_words(alert(status="ended", withdrawn=by)) for by in (None, "abc"))
     assert (ended.state, withdrawn.state) == ("ended", "withdrawn")
