@@ -1,72 +1,80 @@
-"""Keeps the console's floor up to date from the topics that every instance writes."""
+"""Keeps all that the console shows up to date, from the topics that every instance writes."""
 
 import asyncio
-import logging
 import time
-from contextlib import aclosing
 
-import msgspec
-from msgspec.json import decode
-
+from dicewatch.cases.archive import Archive
+from dicewatch.cases.history import readable
+from dicewatch.cases.people import People
+from dicewatch.cases.replica import Copy, Replica
 from dicewatch.events.activity import FloorReport
-from dicewatch.events.messages import Alert, ModelVersion, Segment
+from dicewatch.events.messages import ModelVersion
 from dicewatch.settings import Settings
 from dicewatch.stream.control import now_ms
-from dicewatch.stream.kafka.follow import follow
+from dicewatch.stream.kafka.batches import Records
+from dicewatch.stream.monitoring.status import Status
 from dicewatch.web.floor import MAX_MODELS, FloorState
 
-log = logging.getLogger(__name__)
-
-# How far back a starting instance reads in each partition. Transaction markers take about half.
-_HISTORY = {"alerts": 20_000, "segments": 4000, "models": 2 * MAX_MODELS, "floor": 1800}
+_FLOOR_REPORTS = 3600  # read at a start: an hour or more of one instance's, which spans a shooter's wait
 _LOST_AFTER_MS = 6000
 _TURN_SECONDS = 0.005
-_RETRY_SECONDS = 5
 
 
 class Listener:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self.floor = FloorState()
-        self.heard: int | None = None
-        """When Kafka last answered, in Unix milliseconds."""
+        self.people = People(settings)
+        self.archive = Archive(settings)
+        self.reports = Replica(
+            settings,
+            {
+                "floor": Copy(self._take_reports, reach=_FLOOR_REPORTS),
+                "models": Copy(self._take_models, reach=2 * MAX_MODELS),  # markers take half of the offsets
+            },
+        )
+
+    @property
+    def heard(self) -> int | None:
+        """When Kafka last answered about alerts, in Unix milliseconds."""
+        return self.archive.alerts.heard
 
     @property
     def connected(self) -> bool:
         return self.heard is not None and now_ms() - self.heard < _LOST_AFTER_MS
 
-    async def run(self) -> None:
-        """Until cancelled. No fault here may stop the daemon."""
-        while True:
-            try:
-                async with aclosing(follow(self._settings, _HISTORY)) as batches:
-                    async for batch in batches:
-                        await self.take(batch)
-            except Exception:
-                log.exception("the console lost the floor and reads it again")
-            await asyncio.sleep(_RETRY_SECONDS)
-            self.floor = FloorState()
+    def loading(self) -> list[str]:
+        """What has not been read to its end since the start."""
+        archive = self.archive
+        parts = {
+            "alerts": archive.alerts,
+            "tables": self.reports,
+            "throws": archive.blocks,
+            "segments": archive.paths,
+        }
+        return [name for name, replica in parts.items() if not replica.loaded]
 
-    async def take(self, batch: list[tuple[str, bytes]]) -> None:
+    def missing_topics(self) -> list[str]:
+        return self.archive.blocks.missing + self.archive.alerts.missing + self.people.replica.missing
+
+    async def run(self, status: Status) -> None:
+        """Until cancelled."""
+
+        async def once_guarded() -> None:
+            # Until then nobody knows whether a sign-in is needed, so there must be nothing to see.
+            await self.people.replica.complete()
+            await asyncio.gather(self.reports.run(), self.archive.run(status))
+
+        await asyncio.gather(self.people.replica.run(), once_guarded())
+
+    async def _take_reports(self, _: int, records: Records) -> None:
         """Gives the stream a turn every few milliseconds."""
-        self.heard = now_ms()
         turn_began = time.monotonic()
-        for topic, value in batch:
-            try:
-                self._add(topic, value)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                log.warning("the console skipped a message", extra={"topic": topic, "cause": str(error)})
+        for _record, report in readable(records, FloorReport):
+            self.floor.add_report(report, now_ms())
             if time.monotonic() - turn_began > _TURN_SECONDS:
                 await asyncio.sleep(0)
                 turn_began = time.monotonic()
 
-    def _add(self, topic: str, value: bytes) -> None:
-        match topic:
-            case "alerts":
-                self.floor.add_alert(decode(value, type=Alert))
-            case "segments":
-                self.floor.add_segment(decode(value, type=Segment))
-            case "models":
-                self.floor.add_model(decode(value, type=ModelVersion))
-            case "floor":
-                self.floor.add_report(decode(value, type=FloorReport), now_ms())
+    async def _take_models(self, _: int, records: Records) -> None:
+        for _record, model in readable(records, ModelVersion):
+            self.floor.add_model(model)

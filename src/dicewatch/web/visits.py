@@ -1,51 +1,35 @@
-"""One visit as the console knows it, pieced together from summaries and segments."""
+"""One visit as the console knows it, pieced together from summaries."""
 
 from array import array
 
 from dicewatch.events.activity import VisitSummary
-from dicewatch.events.messages import Segment
+from dicewatch.events.messages import format_time
 
 MAX_ROLLS = 1000
 MAX_POINTS = 256
-MAX_SEGMENTS = 32
-UNKNOWN_FACE = 0
+UNSEEN = 255
+"""Stands for a roll that fell between two summaries."""
 
 
 class Visit:
-    def __init__(self, gambler_id: str, start: str) -> None:
-        self.gambler_id = gambler_id
-        self.start = start
-        self.summary: VisitSummary | None = None
-        self.heard = 0
-        self.faces = bytearray()
+    def __init__(self, summary: VisitSummary, heard: int) -> None:
+        self.gambler_id, self.start = summary.gambler_id, format_time(summary.visit_start)
+        self.summary, self.heard = summary, heard
+        self.faces = bytearray(summary.recent_faces)
         """The last rolls, ending where the summary does."""
-        self.segments: dict[str, Segment] = {}
-        self._curve_rolls = array("q")
-        self._curve_evidence = array("d")
+        self._curve_rolls = array("q", [summary.rolls])
+        self._curve_evidence = array("d", [summary.evidence])
         self._curve_step = 1
 
-    @property
-    def rolls(self) -> int:
-        return self.summary.rolls if self.summary else 0
-
     def add_summary(self, summary: VisitSummary, heard: int) -> None:
-        new_rolls = summary.rolls - self.rolls
+        new_rolls = summary.rolls - self.summary.rolls
         if new_rolls <= 0:
             return
         fresh = summary.recent_faces[-new_rolls:]
-        if self.faces:
-            self.faces += bytes([UNKNOWN_FACE]) * min(new_rolls - len(fresh), MAX_ROLLS)
-        self.faces += fresh
-        self.faces = self.faces[-MAX_ROLLS:].lstrip(bytes([UNKNOWN_FACE]))
+        self.faces += bytes([UNSEEN]) * min(new_rolls - len(fresh), MAX_ROLLS) + fresh
+        self.faces = self.faces[-MAX_ROLLS:].lstrip(bytes([UNSEEN]))
         self.summary, self.heard = summary, heard
         self._add_point(summary.rolls, summary.evidence)
-
-    def add_segment(self, segment: Segment) -> None:
-        known = self.segments.get(segment.id)
-        if known is None or known.status == "open":
-            self.segments[segment.id] = segment
-        if len(self.segments) > MAX_SEGMENTS:
-            del self.segments[next(iter(self.segments))]
 
     def curve(self) -> list[tuple[int, float]]:
         """The evidence after so many rolls."""

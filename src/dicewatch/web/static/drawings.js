@@ -1,15 +1,14 @@
 // Dice, meters and charts. Shape, fill and words carry the meaning; colour only repeats it.
 
 import { classes, html, svg } from "./dom.js";
-import { number } from "./words.js";
+import { dice, number } from "./words.js";
 
-const UNKNOWN_FACE = 0;
 const MOST_PIPS = 6;
 
-export function die(face, nFaces, mark, title) {
-  const pips = nFaces <= MOST_PIPS && face !== UNKNOWN_FACE;
-  const look = classes("die", pips && `pips face-${face}`, mark);
-  return html("span", { class: look, title }, face === UNKNOWN_FACE ? "?" : String(face));
+export function die(face, mark) {
+  const seen = face >= dice.first;
+  const pips = seen && dice.first === 1 && dice.faces <= MOST_PIPS;
+  return html("span", { class: classes("die", pips && `pips face-${face}`, mark) }, seen ? String(face) : "?");
 }
 
 function markOf(roll, marks) {
@@ -17,42 +16,23 @@ function markOf(roll, marks) {
   return marks.some((mark) => mark.status === "open" && roll > mark.last_roll) ? "undecided" : null;
 }
 
-function dieOfRoll(dice, roll, nFaces, raisedAt) {
-  const face = dice.faces[roll - dice.first_roll];
-  if (face === undefined) return html("span", { class: "die absent" });
-  const deciding = roll === raisedAt;
-  const mark = classes(markOf(roll, dice.marks), deciding && "deciding");
-  return die(face, nFaces, mark, `roll ${roll}${deciding ? ", which raised the alert" : ""}`);
-}
-
 const range = (from, length) => Array.from({ length }, (_, i) => from + i);
 
 // The newest roll is at the right, and the oldest give way when the strip is narrow.
-export function diceStrip(dice, alert) {
-  const nFaces = alert.face_counts.length;
-  const drawn = dice.faces.length
-    ? range(dice.first_roll, dice.faces.length).map((roll) => dieOfRoll(dice, roll, nFaces))
-    : alert.recent_faces.map((face) => die(face, nFaces));
-  return html("div", { class: "strip" }, html("div", {}, drawn.reverse()));
+export function diceStrip({ faces, first_roll: first, marks }, alert) {
+  const shown = faces.length ? faces : alert.recent_faces;
+  const drawn = shown.map((face, i) => die(face, faces.length > 0 && markOf(first + i, marks)));
+  return html("div", { class: "strip", role: "img", "aria-label": `Latest rolls: ${shown.slice(-12).join(" ")}` },
+    html("div", {}, drawn.reverse()));
 }
 
-// In tens, each under the number of its first roll.
-export function diceGrid(dice, nFaces, raisedAt) {
-  const first = Math.floor(dice.first_roll / 10);
-  const tens = range(first, Math.ceil((dice.first_roll + dice.faces.length) / 10) - first);
-  const group = (ten) =>
-    html("div", { class: "ten" },
-      html("small", {}, number(ten * 10)),
-      range(ten * 10, 10).map((roll) => dieOfRoll(dice, roll, nFaces, raisedAt)));
-  return html("div", { class: "rolls" }, tens.map(group));
-}
+export const diceRows = (faces) => html("div", { class: "rolls" }, faces.map((face) => die(face)));
 
-export const diceKey = (withDeciding) =>
+export const diceKey = () =>
   html("p", { class: "key" },
-    html("span", {}, die(3, 6), "roll"),
-    html("span", {}, die(3, 6, "marked"), "in a segment"),
-    html("span", {}, die(3, 6, "undecided"), "segment still open"),
-    withDeciding && html("span", {}, die(3, 6, "deciding"), "raised the alert"));
+    html("span", {}, die(3), "roll"),
+    html("span", {}, die(3, "marked"), "in a segment"),
+    html("span", {}, die(3, "undecided"), "segment still open"));
 
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
@@ -99,19 +79,21 @@ export function lineChart({ title, x, y, lines, levels = [], dots = [] }) {
   return html("div", { class: "chart" }, drawing);
 }
 
-// A bar for each face's count, and a tick where fair dice would end it.
-export function faceChart(seen, expected, suspected = []) {
+// A bar for each count, and a tick where fair dice would end it.
+export function countChart(title, labels, seen, expected, stressed = () => false) {
   const most = Math.max(...seen, ...expected, 1);
-  const look = (face) => classes("count", suspected.includes(face) && "suspect");
   const row = (count, i) =>
     html("tr", {},
-      html("th", { scope: "row" }, die(i + 1, seen.length)),
+      html("th", { scope: "row" }, labels[i]),
       html("td", { class: "wide" },
         svg("svg", { class: "meter tall", "aria-hidden": "true" },
-          svg("rect", { class: look(i + 1), y: 4, width: percent(count / most), height: 14, rx: 2 }),
+          svg("rect", { class: classes("count", stressed(i) && "suspect"), y: 4, width: percent(count / most), height: 14, rx: 2 }),
           svg("line", { x1: percent(expected[i] / most), x2: percent(expected[i] / most), y1: 0, y2: 22 }))),
       html("td", { class: "figure" }, number(count)),
       html("td", { class: "figure dim" }, number(expected[i], 1)));
-  const heads = ["Face", "", "Seen", "Expected"].map((text, i) => html("th", { class: i > 1 ? "figure" : null }, text));
+  const heads = [html("th", { colspan: 2 }, title), ["Seen", "Expected"].map((text) => html("th", { class: "figure" }, text))];
   return html("table", { class: "faces" }, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, seen.map(row)));
 }
+
+export const faceChart = (seen, expected, suspected = []) =>
+  countChart("Face", seen.map((_, i) => die(dice.first + i)), seen, expected, (i) => suspected.includes(dice.first + i));

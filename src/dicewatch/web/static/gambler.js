@@ -1,34 +1,10 @@
-// One gambler's visit.
+// One gambler, and the parts of a visit that an alert's page shares.
 
 import { html } from "./dom.js";
-import { diceGrid, diceKey, diceStrip, faceChart, lineChart, ticks } from "./drawings.js";
+import { faceChart, lineChart, ticks } from "./drawings.js";
 import * as parts from "./parts.js";
+import { throwsPanel } from "./throws.js";
 import * as words from "./words.js";
-
-function facts(name, visit, alert) {
-  const { latest } = visit;
-  const fact = (label, value, note) =>
-    parts.labelled(label, html("span", { class: "large" }, value), html("span", { class: "dim" }, note));
-  const standing = !alert ? "no alert in this visit" : alert.status === "ended" ? "alert ended: the visit is over" : null;
-  return html("div", { class: "panel facts" },
-    parts.labelled(["Gambler", !standing && parts.alertTag("Live alert")],
-      html("h1", { class: "large" }, words.id(name)),
-      html("span", { class: "dim" }, standing)),
-    latest && fact("Table", words.tableLink(latest.table_id), `rolled ${words.ago(visit.heard)}`),
-    fact("Visit began", words.time(visit.start), latest && words.counted(latest.rolls, "roll")),
-    alert && fact("Alert raised", words.time(alert.raised_at), `on roll ${words.number(alert.raised_at_roll)}`),
-    alert && fact("Evidence reported", words.number(alert.evidence, 1), `threshold ${words.number(alert.threshold, 1)}`));
-}
-
-function findings(alert) {
-  const download = (format, text) =>
-    html("a", { class: "button", href: words.address("api/evidence", { alert: alert.id, format }), download: "" }, text);
-  return html("div", { class: "columns" },
-    parts.panel("Suspected", parts.suspicion(alert),
-      html("p", { class: "summary" }, words.visible(alert.summary)),
-      html("p", { class: "buttons" }, download("txt", "Download the evidence"), download("json", "As JSON"))),
-    parts.panel("Video to pull", `${words.zoneName()}, latest first`, parts.video(alert)));
-}
 
 function evidenceChart({ latest, evidence_curve: points }, alert) {
   const raised = alert ? [{ x: alert.raised_at_roll + 1, y: alert.threshold, text: "the alert was raised" }] : [];
@@ -52,11 +28,14 @@ function evidenceChart({ latest, evidence_curve: points }, alert) {
   ];
 }
 
+export const evidencePanel = (visit, alert) => parts.panel("Evidence over the visit", null, evidenceChart(visit, alert));
+
 function segmentList(segments) {
   return parts.list(["Rolls", "State", "Tables", "From – to", "Log likelihood ratio"],
     segments.toReversed().map((segment) => {
       const open = segment.status === "open";
       return [
+        `segment ${segment.id}`,
         `${words.number(segment.first_roll)} – ${open ? "open" : words.number(segment.last_roll)}`,
         words.id(segment.state),
         words.listed(segment.table_ids.map(words.tableLink)),
@@ -66,29 +45,37 @@ function segmentList(segments) {
     }));
 }
 
-function rolls({ latest, dice }, alert) {
-  if (!latest) return alert && parts.panel("Rolls", "the last ones, from the alert", diceStrip(dice, alert));
-  const extent = dice.first_roll ? `the last ${words.number(dice.faces.length)}, oldest first` : "oldest first";
-  return parts.panel("Rolls", extent, diceGrid(dice, latest.face_counts.length, alert?.raised_at_roll), diceKey(!!alert));
+export const segmentsPanel = (segments, alert) =>
+  parts.panel("Segments", "runs of this visit that look like the model's loaded die",
+    segments.length
+      ? [segmentList(segments), html("p", { class: "key" }, "Fair dice yield some too.")]
+      : parts.empty("None. A segment marks only the loaded die of the model, which by default favours six. ",
+          "The evidence weighs many other dice and pairs as well", alert ? ", so this alert needs no segment." : "."));
+
+function facts(name, visit, live) {
+  const latest = visit?.latest;
+  return html("div", { class: "panel facts" },
+    parts.labelled(["Gambler", live && parts.alertTag("Live alert")],
+      html("h1", { class: "large" }, words.id(name)),
+      html("span", { class: "dim" }, live ? html("a", { href: words.alertAddress(live.alert) }, "Open the alert and its case") : "no live alert")),
+    latest && parts.fact("Last at", words.tableLink(latest.table_id), `rolled ${words.ago(latest.time)}`),
+    visit && parts.fact("Visit began", words.time(visit.start), latest && words.counted(latest.rolls, "roll")),
+    (live || latest) && parts.fact(live?.evidence_is === "peak" ? "Evidence, peak" : "Evidence now",
+      words.number((live ?? latest).evidence, 1), `threshold ${words.number((live?.alert ?? latest).threshold, 1)}`));
 }
 
-export function gamblerPage({ gambler }) {
-  const { visit, alerts } = gambler;
-  const alert = alerts.find((each) => each.visit_start === visit.start);
-  const others = alerts.filter((each) => each !== alert);
-  const counts = alert ?? visit.latest;
+export function gamblerPage({ gambler, throws, query }) {
+  const { visit } = gambler;
+  const items = parts.itemsOf(gambler);
+  const ofVisit = items.find((item) => item.alert.visit_start === visit?.start);
   return html("div", { class: "stack" },
-    facts(gambler.gambler_id, visit, alert),
-    alert && findings(alert),
-    html("div", { class: "columns" },
-      parts.panel("Evidence", visit.latest && `now ${words.number(visit.latest.evidence, 1)}`,
-        visit.latest ? evidenceChart(visit, alert) : parts.empty("The console no longer holds this visit's curve.")),
-      counts &&
-        parts.panel("Faces", alert ? words.period(alert.start, alert.end) : "the whole visit",
-          faceChart(counts.face_counts, counts.expected_counts, alert?.suspected.faces),
-          html("p", { class: "key" }, "The tick is where fair dice would end the bar."))),
-    rolls(visit, alert),
-    visit.segments.length > 0 &&
-      parts.panel("Segments", "runs that look loaded; fair dice yield some too", segmentList(visit.segments)),
-    others.length > 0 && parts.panel("Alerts in other visits", null, parts.alertList(others)));
+    facts(gambler.gambler_id, visit, ofVisit?.on_the_floor ? ofVisit : null),
+    items.length > 0 && parts.panel("Alerts", null, parts.alertList(items)),
+    visit?.latest && html("div", { class: "columns" },
+      evidencePanel(visit, ofVisit?.alert),
+      parts.panel("Faces", "the whole visit",
+        faceChart(visit.latest.face_counts, visit.latest.expected_counts),
+        html("p", { class: "key" }, "The tick is where fair dice would end the bar."))),
+    throwsPanel(throws, { path: "#/gambler", query, segments: visit?.segments ?? [] }),
+    visit && segmentsPanel(visit.segments, ofVisit));
 }

@@ -15,6 +15,7 @@ function swaps({ states, history }) {
   const likeliest = pairs.toSorted((a, b) => transition[b.from][b.to] - transition[a.from][a.to]).slice(0, LINE_LOOKS);
   return pairs.filter((pair) => likeliest.includes(pair)).map(({ from, to }, i) => ({
     name: () => [words.id(states[from]), " → ", words.id(states[to])],
+    label: words.visible(`${states[from]} → ${states[to]}`),
     look: `line-${i}`,
     of: (model) => model.transition[from][to],
   }));
@@ -42,19 +43,20 @@ export function transitionChart(models) {
 }
 
 export function modelPage({ models }) {
-  if (!models.history.length) return parts.empty("No model has been published yet.");
+  if (!models.history.length) return parts.absence("Model", "None is known yet.");
   const series = swaps(models);
   const row = (model) => [
-    String(model.version), words.time(model.created), model.status,
+    `${model.version} ${model.created}`, String(model.version), words.time(model.created), model.status,
     ...series.map((swap) => words.number(swap.of(model), 4)),
   ];
   return html("div", { class: "stack" },
+    html("h1", {}, "Model"),
     parts.panel("Swap rates", "the chance of a change of die between two rolls",
       transitionChart(models),
       html("p", { class: "dim" },
         "The estimates move only while the floor shows that somebody swaps dice, so a flat line is normal. ",
         "They shape segments. Alerts do not depend on them.")),
     parts.panel("Versions", parts.shownOf(LISTED_VERSIONS, models.history.length),
-      parts.list(["Version", "Since", "Origin", ...series.map((swap) => swap.name())],
+      parts.list(["Version", "Since", "Origin", ...series.map((swap) => swap.label)],
         models.history.slice(-LISTED_VERSIONS).reverse().map(row))));
 }

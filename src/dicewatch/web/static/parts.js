@@ -1,10 +1,11 @@
 // What several pages share.
 
 import { classes, html } from "./dom.js";
-import { die } from "./drawings.js";
 import * as words from "./words.js";
 
 const CLOCK_SLACK_MS = 120_000;
+
+export const OUTCOMES = { confirmed: "Cheating confirmed", equipment: "Equipment at fault", unfounded: "Unfounded" };
 
 export const panel = (title, aside, ...content) =>
   html("section", { class: "panel" }, heading(title, aside), content);
@@ -14,54 +15,102 @@ export const heading = (title, aside) =>
 
 export const empty = (...text) => html("p", { class: "empty" }, text);
 
-export const alertTag = (text = "Alert") => html("span", { class: "tag alerted" }, `▲ ${text}`);
+export const absence = (title, text) => html("div", { class: "panel calm" }, html("h1", {}, title), text);
+
+export const tag = (text, look) => html("span", { class: classes("tag", look) }, text);
+
+export const alertTag = (text = "Alert") => tag(`▲ ${text}`, "alerted");
 
 export const labelled = (label, ...content) =>
   html("div", { class: "labelled" }, html("small", {}, label), content);
 
-export function list(heads, rows) {
-  const row = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
-  return html("table", { class: "list" },
-    html("thead", {}, row("th", heads)),
-    html("tbody", {}, rows.map((cells) => row("td", cells))));
+export const fact = (label, value, note) =>
+  labelled(label, html("span", { class: "large" }, value), html("span", { class: "dim" }, note));
+
+export const field = (label, control) => html("label", {}, html("small", {}, label), control);
+
+export const timeField = (label, name, query) =>
+  field(`${label} (${words.zoneName()})`,
+    html("input", { type: "datetime-local", name, value: words.toInput(query[name]), max: "2999-12-31T23:59" }));
+
+export const printButton = () => html("button", { class: "button", type: "button", "data-prints": "" }, "Print");
+
+// Each row is its key and then its cells. `none` stands in while there are no rows.
+export function list(heads, rows, none = "None.") {
+  const row = ([key, ...cells]) =>
+    html("tr", { "data-key": key }, cells.map((cell, i) => html("td", { "data-head": heads[i] }, html("span", {}, cell))));
+  return html("div", { class: "listing" },
+    html("table", { class: "list" },
+      html("thead", {}, html("tr", {}, heads.map((head) => html("th", { scope: "col" }, head)))),
+      html("tbody", { "data-rows": "" }, rows.map(row))),
+    empty(none));
 }
 
-export function suspicion(alert) {
-  const { kind, faces } = alert.suspected;
-  const drawn = faces.map((face) => die(face, alert.face_counts.length));
-  return html("span", { class: "suspicion" }, html("span", {}, kind.replace(/[_-]/g, " ")), drawn);
+// An item is an alert with its details.
+export const itemsOf = ({ alerts, details }) => alerts.map((alert) => ({ alert, ...details[alert.id] }));
+
+export const subjectLink = ({ alert, words: said }) =>
+  html("a", { href: words.alertAddress(alert) }, said.subject === "table" && "Table ", words.id(said.name));
+
+export function alertState(item) {
+  if (item.words.state !== "live") return tag(item.words.state);
+  return item.on_the_floor ? tag("live", "live") : tag("past");
 }
 
-// The latest stay first. An alert lists only the latest ones, and may reach further back.
+export function caseState({ state, untaken, taken_by: holder, outcome }) {
+  if (state === "closed") return OUTCOMES[outcome];
+  return [untaken && [alertTag("Not taken"), " "], holder && ["with ", words.id(holder)]];
+}
+
+export const figure = (item) => [words.number(item.evidence, 1), item.evidence_is === "peak" && html("small", {}, " peak")];
+
+// The latest hand first.
 export function video(alert, most = Infinity) {
-  const spans = alert.spans.slice(-most);
+  const spans = alert.spans.toSorted((a, b) => b.start.localeCompare(a.start)).slice(0, most);
   const row = (span) =>
-    html("li", {}, words.tableLink(span.table_id), html("span", {}, words.period(span.start, span.end)));
-  const earlier = spans.every((span) => span.start > alert.start);
+    html("li", { "data-key": `${span.start} ${span.table_id}` },
+      words.tableLink(span.table_id), html("span", {}, words.period(span.start, span.end)));
+  const more = alert.spans.length - spans.length + alert.spans_left_out;
+  const earlier = more > 0 || spans.every((span) => span.start > alert.start);
   return html("ul", { class: "video" },
-    spans.toReversed().map(row),
-    earlier && html("li", { class: "dim more" }, `and earlier stays, from ${words.time(alert.start)}`));
+    spans.map(row),
+    earlier && html("li", { class: "dim more" }, `and ${more || "some"} more, from ${words.time(alert.start)}`));
 }
 
-export const alertList = (alerts) =>
-  list(["Gambler", "Status", "Suspected", "Evidence", "Tables", "From – to"],
-    alerts.map((alert) => [
-      html("a", { href: words.alertAddress(alert) }, words.id(alert.gambler_id)),
-      alert.status === "ended" ? "visit over" : alertTag("Live"),
-      suspicion(alert),
-      words.number(alert.evidence, 1),
-      [words.listed(alert.table_ids.slice(0, 3).map(words.tableLink)), alert.table_ids.length > 3 && ", …"],
-      words.period(alert.start, alert.end),
-    ]));
+export const alertList = (items, none) =>
+  list(["Subject", "Raised", "Alert", "Suspected", "Evidence", "Tables", "Case"],
+    items.map((item) => [
+      `alert ${item.alert.id}`,
+      subjectLink(item),
+      words.time(item.alert.raised_at),
+      alertState(item),
+      item.words.suspicion,
+      figure(item),
+      [words.listed(item.alert.table_ids.slice(0, 3).map(words.tableLink)), item.alert.table_ids.length > 3 && ", …"],
+      caseState(item),
+    ]), none);
 
 export const gamblerList = (gamblers) =>
-  list(["Gambler", "Last table", "Last heard", ""],
+  list(["Gambler", "Last table", "Last roll"],
     gamblers.map((gambler) => [
-      words.gamblerLink(gambler.gambler_id),
+      `gambler ${gambler.gambler_id}`,
+      [words.gamblerLink(gambler.gambler_id), " ", gambler.alerted && alertTag()],
       words.tableLink(gambler.table_id),
-      gambler.heard && words.ago(gambler.heard),
-      gambler.alerted && alertTag(),
+      gambler.last_roll ? words.ago(gambler.last_roll) : "not lately",
     ]));
+
+export function worthALook({ worth_a_look: subjects, worth_a_look_rolls: rolls }, none) {
+  const row = (each) => [
+    `look ${each.gambler_id}`,
+    each.subject === "table" ? "the table's dice" : words.gamblerLink(each.gambler_id),
+    words.tableLink(each.table_id),
+    words.number(each.evidence, 1),
+    words.ago(each.last_roll),
+  ];
+  return panel("Worth a look", "not alerts",
+    html("p", { class: "dim" }, `Fair dice reach this level about once in ${words.number(rolls)} rolls. It pages nobody.`),
+    list(["Who", "Table", "Evidence", "Rolled"], subjects.map(row), none));
+}
 
 // Video is found by event time, so it matters when a table's times are not ours.
 export function clockFault(table) {
@@ -72,20 +121,29 @@ export function clockFault(table) {
 
 export const rate = (table) => words.number(table.rolls_per_minute, table.rolls_per_minute < 10 ? 1 : 0);
 
+export const feedVerdict = ({ faults }) =>
+  faults.some((fault) => fault.excusing) ? "Feed faulty: its rolls count against nobody" : faults.length > 0 && "Feed irregular";
+
+export const faultTexts = (table) => table.faults.map((fault) => words.visible(fault.text)).join(" ");
+
 function tableTile(table) {
   const alerted = table.alerted_gamblers.length > 0;
-  const look = classes("tile", alerted && "alerted", table.quiet && "quiet");
+  const look = classes("tile", alerted && "alerted", table.quiet && "quiet", table.faults.length > 0 && "faulty");
   const silence = words.duration(words.clock.now - Date.parse(table.heard));
-  return html("a", { class: look, href: words.address("#/table", { id: table.table_id }) },
+  const suspect = (name) => (words.tableOf(name) === null ? words.id(name) : "the table");
+  const href = words.tableAddress(table.table_id);
+  return html("a", { class: look, href, "data-key": `table ${table.table_id}`, title: faultTexts(table) || null },
     html("strong", {}, words.id(table.table_id), alerted && alertTag()),
     table.quiet
-      ? html("span", { class: "silence" }, `Quiet for ${silence}`)
+      ? html("span", { class: "dim" }, `Quiet for ${silence}`)
       : html("span", {}, rate(table), html("span", { class: "dim" }, " rolls/min")),
     // Never the last thrower, who would seem to be the suspect.
-    alerted && html("small", { class: "suspects" }, words.listed(table.alerted_gamblers.map(words.id))),
+    alerted && html("small", { class: "suspects" }, words.listed(table.alerted_gamblers.map(suspect))),
+    html("small", { class: "fault" }, feedVerdict(table)),
     html("small", {}, clockFault(table)));
 }
 
-export const tableTiles = (tables) => html("div", { class: "tiles" }, tables.map(tableTile));
+export const tableTiles = (tables, none) =>
+  html("div", { class: "listing" }, html("div", { class: "tiles", "data-rows": "" }, tables.map(tableTile)), empty(none));
 
 export const shownOf = (shown, total) => (shown < total ? `${shown} of ${words.number(total)} shown` : null);

@@ -3,7 +3,15 @@
 import { html } from "./dom.js";
 
 // `now` is the daemon's, so a workstation's wrong clock does not age anything.
-export const clock = { now: Date.now(), utc: localStorage.getItem("utc") === "true" };
+export const clock = { now: Date.now(), utc: localStorage.getItem("utc") === "true", onPaper: false };
+
+// The number on a die's first face, and how many it has.
+export const dice = { first: 1, faces: 6 };
+
+export function learn(status) {
+  clock.now = Date.parse(status.now);
+  Object.assign(dice, { first: status.first_face, faces: status.faces });
+}
 
 export function switchZone() {
   clock.utc = !clock.utc;
@@ -25,9 +33,18 @@ const timeOfDay = (moment) => format(moment, "en-GB", { timeStyle: "medium" });
 
 export const zoneName = () => format(clock.now, "en-US", { timeZoneName: "short" }).split(", ")[1];
 
-// With the date, unless it is that of `beside`.
-export const time = (moment, beside = clock.now) =>
-  (day(moment) === day(beside) ? "" : `${day(moment)} `) + timeOfDay(moment);
+// With the date, unless it is that of `beside`. Paper is read on other days.
+export const time = (moment, beside = clock.onPaper ? null : clock.now) =>
+  (beside && day(moment) === day(beside) ? "" : `${day(moment)} `) + timeOfDay(moment);
+
+export const dated = (moment) => `${day(moment)} ${timeOfDay(moment)}`;
+
+// To and from the value of an <input type="datetime-local">.
+export const toInput = (moment) =>
+  moment && !Number.isNaN(Date.parse(moment))
+    ? format(moment, "sv-SE", { dateStyle: "short", timeStyle: "short" }).replace(" ", "T")
+    : null;
+export const fromInput = (text) => new Date(clock.utc ? `${text}Z` : text).toISOString();
 
 export const period = (start, end) => `${time(start)} – ${time(end, start)}`;
 
@@ -40,6 +57,8 @@ export function duration(ms) {
 }
 
 export const ago = (moment) => `${duration(clock.now - Date.parse(moment))} ago`;
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
 export const number = (value, digits = 0) =>
   value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
@@ -54,11 +73,29 @@ export const id = (text) => html("bdi", { class: "id" }, visible(text));
 
 export const address = (path, query) => `${path}?${new URLSearchParams(query)}`;
 
-export const alertAddress = (alert) => address("#/gambler", { id: alert.gambler_id, visit: alert.visit_start });
+export const alertAddress = (alert) => address("#/alert", { id: alert.id });
 
-export const gamblerLink = (name) => html("a", { href: address("#/gambler", { id: name }) }, id(name));
+export const tableAddress = (name) => address("#/table", { id: name });
 
-export const tableLink = (name) =>
-  name == null ? "unknown" : html("a", { href: address("#/table", { id: name }) }, id(name));
+const gamblerAddress = (name) => address("#/gambler", { id: name });
+
+const TABLE_PREFIX = "table:";
+export const tableOf = (subject) => (subject.startsWith(TABLE_PREFIX) ? subject.slice(TABLE_PREFIX.length) : null);
+
+export const tableLink = (name) => (name == null ? "unknown" : html("a", { href: tableAddress(name) }, id(name)));
+
+export const gamblerLink = (name) =>
+  !name || tableOf(name) !== null ? "unrated" : html("a", { href: gamblerAddress(name) }, id(name));
+
+// Where Enter in the search box leads: to the id as typed, or else to the first result.
+export function bestMatch(found, typed) {
+  const results = [
+    ...found.alerts.map((alert) => [alert.id, alertAddress(alert)]),
+    ...[...found.tables.map((table) => table.table_id), ...found.silent_tables].map((name) => [name, tableAddress(name)]),
+    ...found.gamblers.map(({ gambler_id: name }) => [name, gamblerAddress(name)]),
+  ];
+  const exact = results.find(([name]) => name === typed.trim());
+  return (exact ?? results.find(([name]) => name.toLowerCase() === typed.trim().toLowerCase()) ?? results[0])?.[1];
+}
 
 export const listed = (items) => items.map((item, i) => [i ? ", " : null, item]);

@@ -1,0 +1,1 @@
+"""What the console reads and operators write. Kafka is the record; each instance keeps a disposable copy."""
