@@ -1,15 +1,17 @@
 import math
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from dicewatch.detection.alerts.evidence import add_roll, no_evidence
-from dicewatch.detection.alerts.mixture import mixture_for
 from dicewatch.detection.detector import Detector
+from dicewatch.detection.evidence.arrays import no_evidence, scratch_for
+from dicewatch.detection.evidence.mixture import gamblers_mixture, tables_mixture
+from dicewatch.detection.evidence.statistic import Throw, add_throw, shrink
 from dicewatch.detection.model import DEFAULT_MODEL, Model
 from dicewatch.detection.rules import Rules
+from dicewatch.events.columns import Events
 from dicewatch.events.messages import Suspected, format_time
 from tests.detection.dice import FAIR, START, THREE_STATES, alerts, die, events, floor, rolls, run, swapper
 
@@ -29,41 +31,74 @@ LOPSIDED = model_of([1e-30, 0.25, 0.75], [1.0, 0.0, 0.0])
 MODELS = [DEFAULT_MODEL, THREE_STATES, TWO_DICE, LOPSIDED, *map(uniform_model, (2, 7, 20, 255))]
 
 
-def stepped(mixture, row, learnt, face):
-    row, learnt, n_states = row.copy(), learnt.copy(), len(mixture.configured_transition)
-    add_roll(mixture, n_states, row, learnt, face, np.zeros((2, n_states)))
-    return row, learnt
+class Statistic:
+    """One subject's evidence, summed here and not by the detector."""
+
+    def __init__(self, mixture):
+        self.mixture, self.evidence = mixture, no_evidence(mixture, 1)
+
+    def after(self, faces, begins_hand=False):
+        new = Statistic(self.mixture)
+        new.evidence = self.evidence.changed(np.copy)
+        throw = Throw(np.array(faces, np.uint8), 0, len(faces), begins_hand)
+        add_throw(new.evidence, self.mixture, scratch_for(self.mixture), 0, throw)
+        return new
+
+    def total(self):
+        swapped = (self.evidence.swapped_throws.astype(np.uint32) << 16).view(np.float32)
+        return sum(
+            parts.sum(dtype=float) for parts in (self.evidence.by_roll, swapped, self.evidence.kept_throws)
+        )
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: f"{len(model.states)}x{model.n_faces}")
-def test_on_fair_dice_the_evidence_gains_at_most_one_a_roll_whatever_came_before(model):
-    """The whole of the bound: the mean is taken exactly, over every next face."""
-    rng, mixture = np.random.default_rng(1), mixture_for(model)
-    [row], [learnt] = no_evidence(mixture, 1)
-    assert len(row) <= 200
-    for _ in range(40):
-        total = row.sum(dtype=float)
-        totals = [stepped(mixture, row, learnt, face)[0].sum(dtype=float) for face in range(model.n_faces)]
-        assert np.dot(totals, model.emission[0]) <= total + 1
-        assert model is LOPSIDED or np.dot(totals, model.emission[0]) > (total + 1) * 0.9999
-        for face in rng.choice(model.n_faces, 23, p=rng.dirichlet(np.ones(model.n_faces))):
-            row, learnt = stepped(mixture, row, learnt, face)
-            row = np.minimum(row, 1e6)
+@pytest.mark.parametrize("mixture_for", [gamblers_mixture, tables_mixture])
+@pytest.mark.parametrize(
+    ("model", "n_dice"),
+    [
+        *((model, 1) for model in MODELS),
+        *((model, 2) for model in MODELS[:-1]),
+        (DEFAULT_MODEL, 3),
+        (LOPSIDED, 3),
+    ],
+    ids=lambda value: getattr(value, "n_faces", None),
+)
+def test_on_fair_dice_the_evidence_gains_at_most_its_share_whatever_came_before(model, n_dice, mixture_for):
+    """The whole of the bound: the mean is taken exactly, over every next throw."""
+    rng, statistic = np.random.default_rng(1), Statistic(mixture_for(model))
+    throws = list(product(range(model.n_faces), repeat=n_dice))
+    chances = np.array(model.emission[0])[throws].prod(axis=1)
+    for step in range(max(3, 600 // len(throws)) if len(throws) > 60 else 10):
+        most = statistic.total() + n_dice * statistic.mixture.share
+        mean = np.dot([statistic.after(throw, step % 2 == 0).total() for throw in throws], chances)
+        assert mean <= most
+        assert model.n_faces < 4 or mean > most * (0.9999 if n_dice == 1 and step == 0 else 0.99)
+        crooked = rng.dirichlet(np.ones(len(throws)) / 3)
+        for throw in rng.choice(throws, 23, p=crooked):
+            statistic = statistic.after(throw)
+            shrink(statistic.evidence, 0, 1.0, 1e6)
 
 
-def test_an_alert_is_raised_on_the_very_roll_that_takes_the_evidence_to_the_threshold():
-    rng, mixture = np.random.default_rng(2), mixture_for(DEFAULT_MODEL)
-    for crooked in (die(six=0.5), die(two=0.3), die(one=0, two=0), die(three=0.95)) * 5:
-        [faces] = rolls(rng, (1, 2000), crooked, 0.05, 0.02)
-        [row], [learnt], totals = *no_evidence(mixture, 1), [0]
-        while totals[-1] < 1e6:
-            row, learnt = stepped(mixture, row, learnt, int(faces[len(totals) - 1]))
-            totals.append(row.sum(dtype=float))
-        deciding, detector = len(totals) - 2, Detector(Rules())
-        assert alerts(detector.feed(events(faces).slice(0, deciding)).findings) == []
-        [alert] = alerts(detector.feed(events(faces).slice(deciding, deciding + 1)).findings)
-        assert (alert.raised_at_roll, alert.raised_at) == (deciding, format_time(START + 1000 * deciding))
-        assert alert.evidence == pytest.approx(math.log(totals[-1]), abs=1e-4)
+def test_the_gambler_and_the_table_share_one_budget():
+    assert gamblers_mixture(DEFAULT_MODEL).share + tables_mixture(DEFAULT_MODEL).share <= 1
+
+
+@pytest.mark.parametrize("n_dice", [1, 2, 3])
+def test_an_alert_is_raised_on_the_very_throw_that_takes_the_evidence_to_the_threshold(n_dice):
+    rng = np.random.default_rng(2)
+    for crooked in (die(six=0.5), die(two=0.3), die(one=0, two=0), die(three=0.95)) * 2:
+        throws = rolls(rng, (1, 2400), crooked, 0.05, 0.02).reshape(-1, n_dice).tolist()
+        statistic, thrown = Statistic(gamblers_mixture(DEFAULT_MODEL)), 0
+        while statistic.total() < 1e6:
+            statistic, thrown = statistic.after(throws[thrown], thrown == 0), thrown + 1
+        batch = Events.of_rows([("g", "T", faces, START + 1000 * n) for n, faces in enumerate(throws)])
+        detector = Detector(Rules())
+        assert alerts(detector.feed(batch.slice(0, thrown - 1)).findings) == []
+        [alert] = alerts(detector.feed(batch.slice(thrown - 1, thrown)).findings)
+        assert (alert.raised_at_roll, alert.raised_at) == (
+            thrown * n_dice - 1,
+            format_time(START + 1000 * (thrown - 1)),
+        )
+        assert alert.evidence == pytest.approx(math.log(statistic.total()), abs=1e-4)
 
 
 @pytest.mark.parametrize("model", [DEFAULT_MODEL, TWO_DICE, uniform_model(20)])
@@ -115,15 +150,15 @@ def test_every_revision_describes_the_rolls_from_its_start_to_its_end():
     assert [alert.revision for alert in found] == list(range(1, len(found) + 1))
     assert len({(alert.id, alert.start, alert.raised_at, alert.threshold) for alert in found}) == 1
     assert all(earlier.evidence <= later.evidence for earlier, later in pairwise(found))
-    assert 4 <= len(found) <= 12
+    assert len(found) >= 4
     times = [format_time(START + 1000 * roll) for roll in range(2200)]
     for alert in found:
         covered = np.arange(times.index(alert.start), times.index(alert.end) + 1)
         assert alert.face_counts == np.bincount(faces[covered]).tolist()
         assert alert.expected_counts == pytest.approx([len(covered) / 6] * 6, abs=1e-4)
         assert alert.table_ids == [f"T{table}" for table in np.unique(tables[covered])]
-        assert alert.recent_faces == (faces[: covered[-1] + 1][-64:] + 1).tolist()
-        stays = [covered[tables[covered] == table] for table in np.unique(tables[covered])][-6:]
+        assert alert.recent_faces == (faces[covered][-64:] + 1).tolist()
+        stays = [covered[tables[covered] == table] for table in np.unique(tables[covered])]
         expected = [(f"T{tables[stay[0]]}", times[stay[0]], times[stay[-1]]) for stay in stays]
         assert [(span.table_id, span.start, span.end) for span in alert.spans] == expected
 

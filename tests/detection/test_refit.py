@@ -7,8 +7,9 @@ import pytest
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.model import DEFAULT_MODEL
 from dicewatch.detection.refit.estimate import Counts, Refit
+from dicewatch.detection.refit.other_dice import habits
 from dicewatch.detection.rules import Rules
-from tests.detection.dice import START, THREE_STATES, die, events, floor, rolls, run, swapper
+from tests.detection.dice import START, THREE_STATES, die, events, floor, rolls, run, segments, swapper
 
 
 def mixed_floor(n_gamblers, length, share):
@@ -60,27 +61,57 @@ def test_one_very_busy_gambler_cannot_take_the_model_over():
 @pytest.mark.parametrize("model", [DEFAULT_MODEL, THREE_STATES])
 def test_a_short_visits_counts_are_those_of_every_path_enumerated(model):
     faces, n_states = [5, 5, 0, 5, 1, 5, 5], len(model.states)
-    counts, likelihood = np.zeros((n_states, n_states)), 0.0
-    for path in itertools.product(range(n_states), repeat=len(faces)):
-        steps = list(itertools.pairwise(path))
-        chance = model.start[path[0]] * np.prod([model.transition[i][j] for i, j in steps])
-        chance *= np.prod([model.emission[state][face] * 6 for state, face in zip(path, faces, strict=True)])
-        likelihood += chance
-        np.add.at(counts, tuple(np.transpose(steps)), chance)
+
+    def enumerated(transition):
+        counts, likelihood = np.zeros((n_states, n_states)), 0.0
+        for path in itertools.product(range(n_states), repeat=len(faces)):
+            steps = list(itertools.pairwise(path))
+            chance = model.start[path[0]] * np.prod([transition[i][j] for i, j in steps])
+            chance *= np.prod(
+                [model.emission[state][face] * 6 for state, face in zip(path, faces, strict=True)]
+            )
+            likelihood += chance
+            np.add.at(counts, tuple(np.transpose(steps)), chance)
+        return counts, likelihood
+
+    (counts, likelihood), *others = map(enumerated, habits(model.transition))
+    best_die = (5 / 7 * 6) ** 5 * (1 / 7 * 6) ** 2 / np.exp(2.5)
+    share = 1 / (1 + best_die / max(likelihood, *(ratio for _, ratio in others)))
     detector = Detector(Rules(model))
     run(detector, events(faces))
     taken = detector.take_counts()
-    assert taken.transitions == pytest.approx(counts * 0.02 / (0.98 + 0.02 * likelihood))
-    assert (taken.rolls, taken.gate_gain) == (7, pytest.approx(np.log(0.98 + 0.02 * likelihood)))
+    assert taken.transitions == pytest.approx(share * counts * 0.02 / (0.98 + 0.02 * likelihood))
+    gain = np.log((0.98 + 0.02 * likelihood * share) / 0.99)  # the share begins at a half
+    assert (taken.rolls, taken.gate_gain) == (7, pytest.approx(gain))
     assert detector.take_counts() == Counts(np.zeros_like(counts).tolist(), 0, 0.0)
 
 
 def test_an_open_visit_counts_each_step_once():
     detector = Detector(Rules())
-    detector.feed(events(np.append([5] * 48, swapper(np.random.default_rng(3), 976))))
+    detector.feed(events(np.tile([5, 5, 5, 0] * 8 + [0, 1, 2, 3, 4] * 6 + [1, 2], 16)))
     counts = detector.take_counts()
     assert counts.rolls == 1008
-    assert np.sum(counts.transitions) == pytest.approx(1007, rel=1e-3)
+    assert np.sum(counts.transitions) == pytest.approx(1007, abs=48)  # the first block is in doubt
+
+
+@pytest.mark.parametrize(
+    "crooked", [die(one=0, two=0, three=0), die(four=0.25, five=0.25, six=0.25), die(six=0.3)]
+)
+def test_other_dice_than_the_models_teach_it_nothing(crooked):
+    faces = rolls(np.random.default_rng(4), (40, 5000), crooked)
+    assert swap_rates(refitted(floor(faces, interleaved=True))[-1]) == pytest.approx((0.05, 0.05), rel=0.35)
+
+
+def test_nor_do_excused_rolls():
+    detector, batch = Detector(Rules()), events(swapper(np.random.default_rng(5), 3000))
+    batch.excused[:] = 1
+    assert segments(run(detector, batch))
+    assert not np.any(detector.take_counts().transitions)
+
+
+def test_a_cheat_who_mostly_holds_the_models_die_still_teaches_it():
+    faces = rolls(np.random.default_rng(6), (40, 5000), die(six=0.5), 0.1, 0.02)
+    assert swap_rates(refitted(floor(faces, interleaved=True))[-1]) == pytest.approx((0.1, 0.02), rel=0.35)
 
 
 def test_the_model_moves_only_while_the_gate_is_open_and_survives_json():

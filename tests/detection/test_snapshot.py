@@ -18,6 +18,7 @@ from tests.detection.dice import START, alerts, busy_floor, events, run, segment
 from tests.detection.plain_python import in_plain_python
 
 FIXTURE = Path(__file__).with_name(f"snapshot-format{FORMAT_VERSION}-detector{DETECTOR_VERSION}.msgpack")
+FIXTURES = sorted(Path(__file__).parent.glob("snapshot-format*.msgpack"))
 FLOOR = busy_floor(5, 900)
 BEFORE, AFTER = FLOOR.slice(0, 600), FLOOR.slice(600, 900)
 
@@ -29,7 +30,7 @@ class Fixture(msgspec.Struct):
 
 def midway():
     """With an absent gambler, a vacant slot, and open segments and alerts."""
-    detector = Detector(Rules(lag=20))
+    detector = Detector(Rules(lag=20, visit_gap_ms=600_000))
     detector.feed(events([5] * 30), now=0)
     detector.feed(BEFORE, now=10**6)
     detector.feed(events([5] * 30, gamblers=1), now=10**6)
@@ -41,7 +42,7 @@ def resealed(contents):
     """Chunks with right checksums, whatever they hold."""
     checksum = 0
     for content in contents:
-        frame = bytes(cramjam.zstd.compress(content, level=1))
+        frame = bytes(cramjam.zstd.compress(content, level=1)) if content else b""
         checksum = zlib.crc32(frame, checksum)
         yield b"DWSN" + struct.pack("<HI", FORMAT_VERSION, checksum) + frame
 
@@ -51,6 +52,21 @@ def test_the_stored_fixture_is_read_and_goes_on_as_it_did_when_written():
     assert alerts(fixture.findings)
     assert segments(fixture.findings)
     assert run(Detector.restore(fixture.chunks), AFTER) == fixture.findings == run(midway(), AFTER)
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+def test_every_stored_fixture_opens_with_its_segments_alerts_and_evidence(path):
+    fixture = msgspec.msgpack.decode(path.read_bytes(), type=Fixture)
+    detector = Detector.restore(Detector.restore(fixture.chunks).snapshot())
+    found = run(detector, AFTER)
+    assert segments(found) == segments(fixture.findings) != []
+    live = {alert.id for alert in alerts(fixture.findings)} - {
+        alert.id for alert in alerts(fixture.findings, "raised")
+    }
+    assert live
+    assert live <= {alert.id for alert in alerts(found, "ended")}
+    then, now = ({alert.gambler_id for alert in alerts(each, "raised")} for each in (fixture.findings, found))
+    assert then == now
 
 
 def test_a_large_state_comes_in_bounded_chunks_and_back_whole():
@@ -93,11 +109,11 @@ def test_any_damage_to_any_chunk_is_found():
 def fuzz(seed, n_cases):
     """Returns how many were refused. Whatever is accepted must then work."""
     rng, refused = np.random.default_rng(seed), 0
-    contents = [bytes(cramjam.zstd.decompress(chunk[10:])) for chunk in midway().snapshot()]
+    contents = [chunk[10:] and bytes(cramjam.zstd.decompress(chunk[10:])) for chunk in midway().snapshot()]
     short = AFTER.slice(0, 40)
     for _ in range(n_cases):
         changed = list(map(bytearray, contents))
-        content = changed[rng.integers(len(changed))]
+        content = changed[rng.choice(np.flatnonzero(list(map(len, changed))))]
         for position in rng.integers(0, len(content), rng.integers(1, 3)):
             content[position] = rng.choice([0, 1, 0x7F, 0xFF, rng.integers(256), content[position] ^ 1])
         try:

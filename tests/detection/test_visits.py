@@ -157,15 +157,15 @@ def test_summaries_are_of_those_lately_heard_and_strongest_first():
     detector.feed(throws(("early", SIXES, START)), now=1)
     rows = [
         ("mild", "T1", [0, 1], START),
-        ("strong", "T1", [0] * 60, START),
-        ("strong", "T2", SIXES, START + 5),
+        ("strong", "T1", [5] * 60, START),
+        ("strong", "T2", [*SIXES[1:], 4], START + 5),
     ]
     detector.feed(Events.of_rows(rows), now=2)
     before = list(detector.snapshot())
     strong, mild = detector.summaries(2, 5)
     assert (strong.table_id, strong.visit_start, strong.last_time) == ("T2", START, START + 5)
-    assert (strong.rolls, strong.face_counts) == (70, [60, 0, 0, 0, 0, 10])
-    assert (strong.recent_faces, mild.recent_faces) == (bytes([1] * 54 + [6] * 10), bytes([1, 2]))
+    assert (strong.rolls, strong.face_counts) == (70, [0, 0, 0, 0, 1, 69])
+    assert (strong.recent_faces, mild.recent_faces) == (bytes([6] * 63 + [5]), bytes([1, 2]))
     assert strong.evidence > strong.threshold > mild.evidence
     assert (detector.summaries(0, 1), detector.summaries(3, 5)) == ([strong], [])
     assert list(detector.snapshot()) == before

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 from hmmlearn.hmm import CategoricalHMM
 
-from dicewatch.detection.detector import Detector
 from dicewatch.detection.model import DEFAULT_MODEL
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
 from dicewatch.events.fields import Dialect
 from dicewatch.events.messages import encode
 from dicewatch.offline.opening import open_rolls
-from dicewatch.offline.scan import scan
+from dicewatch.offline.scan import findings, scan
 from tests.support.roll_files import HEADER, NOON, dicewatch, floor_csv, swappers_faces
 
 SIXES = "123451234" + "6" * 30 + "12345" * 4
@@ -67,15 +66,13 @@ def test_batches_ticks_and_sorting_change_no_message(path, monkeypatch, shuffled
             (f"g{gambler}", f"T{time % 3}", [face - 1], time) for face, time in zip(faces, times, strict=True)
         ]
     rows.sort(key=lambda row: (row[3], row[1]))
-    detector = Detector(rules)
-    expected = list(
-        map(encode, detector.feed(Events.of_rows(rows)).findings + detector.end_visits().findings)
-    )
     if shuffled:
         late = rows[9000:]
         chance.shuffle(late)
         rows[9000:] = late
     path.write_text("\n".join([HEADER, *(f"{table},{who},{face + 1},{t}" for who, table, [face], t in rows)]))
+    ordered = Events.of_rows(sorted(rows, key=lambda row: (row[3], row[1])))
+    expected = [encode(message) for found in findings(iter([ordered]), rules) for message in found]
     assert sum(b'"ended"' in message for message in expected) > 5
     assert by_gambler(scanned(path, rules)) == by_gambler(expected)
 

@@ -19,6 +19,7 @@ COMMANDS = {
     "simulate": "make a seeded floor with known truth",
     "model": "show, pin or unpin the live model",
     "forward": "send alerts to a webhook or Alertmanager",
+    "operators": "add, remove or list the people who may sign in to the console",
     "topics": "print the topics, their settings and the ACLs to ask for",
     "gaps": "list lost data that holds the daemon up, or accept the loss",
 }

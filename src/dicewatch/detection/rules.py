@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from dicewatch.detection.model import DEFAULT_MODEL, Model
+from dicewatch.errors import DicewatchError
 from dicewatch.options.detection import DetectionOptions
 
 DAY_MS = 86_400_000
@@ -17,3 +18,12 @@ class Rules(Struct, frozen=True):
     evidence_ms: int = round(DetectionOptions.evidence_days * DAY_MS)
     max_gamblers: int = 2**31
     """For one detector."""
+
+
+def check_change(old: Rules, new: Rules) -> None:
+    """Raises DicewatchError if state kept under `old` cannot go on under `new`."""
+    if new.model.n_faces != old.model.n_faces:
+        raise DicewatchError(
+            f"DICEWATCH_MODEL: its dice have {new.model.n_faces} faces, but the stored evidence is for "
+            f"{old.model.n_faces}; use another DICEWATCH_APP_ID for other dice"
+        )

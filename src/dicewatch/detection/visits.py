@@ -1,58 +1,33 @@
 """The loop over rolls: visits begin and end, and each roll goes to the decoder, the refit and the evidence.
 
 The loop makes no message. It leaves notes for segments, and stops for whatever else needs Python, which
-reads the state as that roll left it and then resumes the loop.
+reads the state as that throw left it and then resumes the loop.
 """
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from dicewatch.compiling import borrowing, inlined
-from dicewatch.detection.alerts.evidence import add_roll, rescale, weigh
-from dicewatch.detection.alerts.mixture import Mixture
+from dicewatch.detection.alerts.rule import END, NOTHING, judge
+from dicewatch.detection.evidence.arrays import Evidence, Scratch, clear
+from dicewatch.detection.evidence.clips import begins_hand, note_throw
+from dicewatch.detection.evidence.mixture import Mixture
+from dicewatch.detection.evidence.statistic import Throw, add_throw, weigh
+from dicewatch.detection.evidence.throw_members import dice_at_a_time
+from dicewatch.detection.limits import Limits, ends_visit
 from dicewatch.detection.refit.counting import count_block
-from dicewatch.detection.segments.decoding import (
-    Decoder,
-    close_segment,
-    follow_path,
-    notes_are_full,
-    same_table,
-)
-from dicewatch.detection.state.stamps import FACE_MASK, PLACE_SHIFT
-from dicewatch.detection.state.store import (
-    FADED,
-    NO_ALERT,
-    QUICK,
-    RECENT,
-    RING_AT,
-    RISING,
-    SLOW,
-    SPANS,
-    SPANS_AT,
-    TRAIL,
-    VISIT,
-    Record,
-    Store,
-    fetch,
-)
+from dicewatch.detection.segments.decoding import Decoder, close_segment, follow_path, notes_are_full
+from dicewatch.detection.state.stamps import FACE_MASK, PLACE_SHIFT, TABLE
+from dicewatch.detection.state.store import RECENT, RING_AT, VISIT, Store, prefetch
 from dicewatch.markov.arrays import Bytes, Integers
 from dicewatch.markov.fixed_lag import PENDING, flush, push
 
-# Why the loop stopped. For the last three, the roll has been taken in.
-DONE, NOTES_FULL, NO_ROOM, ALERTED_VISIT_OVER, ALERT_RAISED, ALERT_GREW, ALERT_FADED = range(7)
+# Why the loop stopped, besides what the alert rule called for after a throw.
+DONE, NOTES_FULL, NO_ROOM, ALERTED_VISIT_OVER = NOTHING, END + 1, END + 2, END + 3
 REFUSED = -1  # replaces the gambler's code in the batch
 
 _FETCH_AHEAD = 32
 _FIT_IN_CACHE = 500  # gamblers
-_GROWTH_TO_REPORT = 1.5  # of the log evidence
-# An alert stops following the rolls once its log evidence has fallen by both of these.
-_FALL_TO_FADE, _SHARE_TO_FADE = 2.5, 0.04
-# An alerted gambler's evidence is kept between these, above any threshold and within float32.
-_SCALE_UP_BELOW, _SCALE_DOWN_ABOVE = 2.0**62, 2.0**100
-_SCALE_STEP = 2.0**24
-LOG_SCALE_STEP = math.log(_SCALE_STEP)
 
 
 class RollColumns(NamedTuple):
@@ -61,34 +36,31 @@ class RollColumns(NamedTuple):
     times: Integers
     faces: Bytes
     offsets: Integers
+    excused: Bytes
     places: Integers
     now: int
 
 
-class Limits(NamedTuple):
-    visit_gap_ms: int
-    evidence_ms: int
-    max_gamblers: int
-    threshold: float
+class Machinery(NamedTuple):
+    """All that follows from the rules and the live model."""
+
+    decoder: Decoder
+    mixture: Mixture
+    scratch: Scratch
+    limits: Limits
 
 
 @borrowing
 def take_rolls(
-    store: Store,
-    decoder: Decoder,
-    mixture: Mixture,
-    limits: Limits,
-    batch: RollColumns,
-    first_row: int,
-    die: int,
+    store: Store, evidence: Evidence, machinery: Machinery, batch: RollColumns, first_row: int, die: int
 ) -> tuple[int, int, int]:
     """Go on from `batch.faces[die]`, of `first_row` or the next row. Returns why and where it stopped."""
-    counters, n_states = store.counters[0], len(decoder.states)
+    counters, (decoder, mixture, scratch, limits) = store.counters[0], machinery
     for row in range(first_row, len(batch.times)):
         if row % _FETCH_AHEAD == 0 and counters["active"] > _FIT_IN_CACHE:
-            decoder.work[0, 0] = fetch(store, batch.gamblers[row : row + _FETCH_AHEAD])
+            decoder.work[0, 0] = prefetch(store, evidence, batch.gamblers[row : row + _FETCH_AHEAD])
         code, time, stop = batch.gamblers[row], batch.times[row], batch.offsets[row + 1]
-        gambler = store.gamblers[code]
+        gambler, n_dice = store.gamblers[code], dice_at_a_time(stop - batch.offsets[row])
         while die < stop:
             if notes_are_full(store, decoder):
                 return NOTES_FULL, row, die
@@ -97,38 +69,28 @@ def take_rolls(
                     return NO_ROOM, row, die
                 batch.gamblers[row], die = REFUSED, stop
                 break
-            if gambler["slot"] != 0 and time - gambler["last_time"] > limits.visit_gap_ms:
-                if store.slots[gambler["slot"] - 1]["alert"] != NO_ALERT:
+            if gambler["slot"] != 0 and ends_visit(gambler["newest_in_visit"], time, limits.visit_gap_ms):
+                if evidence.subjects[code]["alerted"]:
                     return ALERTED_VISIT_OVER, row, die
                 _end_visit(store, decoder, batch.places, code)
-            if gambler["serial"] != 0 and time < gambler["last_time"]:
-                counters["late"] += 1
+            if gambler["serial"] != 0 and time < gambler["newest_in_visit"]:
+                counters["late"] += n_dice
             if gambler["slot"] == 0:
-                _begin_visit(store, mixture, limits, code, time)
-            gambler["last_time"] = max(gambler["last_time"], time)
+                _begin_visit(store, evidence, machinery, code, time)
+            gambler["newest_in_visit"] = max(gambler["newest_in_visit"], time)
             gambler["heard"] = batch.now
 
-            slot, face = gambler["slot"] - 1, np.int64(batch.faces[die]).item()
-            die += 1
-            _remember(store, batch.places, slot, batch.stamps[row] | face, time)
-            count, forced, _ = push(
-                n_states, decoder.log_start, decoder.log_transition, decoder.log_emission,
-                store.scores, store.pointers, store.cursors, decoder.work, slot, face, decoder.decided,
-            )  # fmt: skip
-            counters["forced"] += forced
-            follow_path(store, decoder, batch.places, code, slot, count, int(store.cursors[slot, PENDING]))
-            if store.slots[slot]["uncounted"] == RECENT:
-                count_block(store, decoder, gambler, slot)
-
-            # Summing the evidence costs more than updating it, so it waits until it might matter.
-            growth = add_roll(mixture, n_states, store.evidence[code], store.learnt[code], face, decoder.work)
-            ceiling = (np.float64(gambler["ceiling"]) + 1) * max(growth, 1.0) * 1.0001
-            if ceiling < limits.threshold and store.slots[slot]["alert"] == NO_ALERT:
-                gambler["ceiling"] = ceiling
-            else:
-                news = _judge(store, mixture, limits.threshold, code, slot, die == stop)
-                if news != DONE:
-                    return news, row, die
+            first, die = die, die + n_dice
+            for roll in range(first, die):
+                _decode(store, decoder, batch, row, int(batch.faces[roll]))
+            if not batch.excused[row]:
+                table = batch.places[batch.stamps[row] >> PLACE_SHIFT, TABLE]
+                throw = Throw(batch.faces, first, n_dice, begins_hand(evidence, code, table, time))
+                note_throw(evidence, mixture, scratch, code, throw, table, time)
+                add_throw(evidence, mixture, scratch, code, throw)
+                action = judge(evidence, mixture, scratch, code, limits.threshold)
+                if action != NOTHING:
+                    return action, row, die
     return DONE, len(batch.times), die
 
 
@@ -143,8 +105,25 @@ def end_visits(store: Store, decoder: Decoder, places: Integers, codes: Integers
 
 
 @inlined
-def _begin_visit(store: Store, mixture: Mixture, limits: Limits, code: int, time: int) -> None:
-    counters, gambler, evidence = store.counters[0], store.gamblers[code], store.evidence[code]
+def _decode(store: Store, decoder: Decoder, batch: RollColumns, row: int, face: int) -> None:
+    code, counters = batch.gamblers[row], store.counters[0]
+    slot = store.gamblers[code]["slot"] - 1
+    _remember(store, slot, batch.stamps[row] | face, batch.times[row])
+    if batch.excused[row]:
+        store.slots[slot]["excused_rolls"] = store.slots[slot]["rolls"]
+    count, forced, _ = push(
+        len(decoder.states), decoder.log_start, decoder.log_transition, decoder.log_emission,
+        store.scores, store.pointers, store.cursors, decoder.work, slot, face, decoder.decided,
+    )  # fmt: skip
+    counters["forced"] += forced
+    follow_path(store, decoder, batch.places, code, slot, count, int(store.cursors[slot, PENDING]))
+    if store.slots[slot]["uncounted"] == RECENT:
+        count_block(store, decoder, code, slot)
+
+
+@inlined
+def _begin_visit(store: Store, evidence: Evidence, machinery: Machinery, code: int, time: int) -> None:
+    counters, gambler = store.counters[0], store.gamblers[code]
     repeat = 0
     if gambler["serial"] == 0:
         counters["tracked"] += 1
@@ -153,10 +132,12 @@ def _begin_visit(store: Store, mixture: Mixture, limits: Limits, code: int, time
     elif time <= gambler["newest_ever"]:
         gambler["repeats"] += 1
         repeat = gambler["repeats"]
-    elif time - gambler["newest_ever"] > limits.evidence_ms:
+    elif time - gambler["newest_ever"] > machinery.limits.evidence_ms:
         gambler["last_alert"] = gambler["swap_odds"] = 0
-        _clear_evidence(store, code)
-    gambler["last_time"] = time
+        gambler["model_odds"][:] = 0
+        store.counted_faces[code, :] = 0
+        clear(evidence, code)
+    gambler["newest_in_visit"] = time
 
     if counters["active"] == counters["slots"]:
         slot = counters["slots"]
@@ -167,10 +148,7 @@ def _begin_visit(store: Store, mixture: Mixture, limits: Limits, code: int, time
     gambler["slot"] = slot + 1
     visit = store.slots[slot]
     visit["start"], visit["fingerprint"] = time, repeat
-    slow, quick = weigh(mixture, evidence)
-    visit["carried"] = math.log(max(slow + quick, 1.0))
-    _mark(store, slot, SLOW, slow)
-    _mark(store, slot, QUICK, quick)
+    visit["carried"] = math.log(max(weigh(evidence, machinery.mixture, machinery.scratch, code), 1.0))
 
 
 @borrowing
@@ -183,98 +161,25 @@ def _end_visit(store: Store, decoder: Decoder, places: Integers, code: int) -> N
     )
     follow_path(store, decoder, places, code, slot, count, 0)
     close_segment(store, decoder, code, slot)
-    count_block(store, decoder, gambler, slot)
-    if visit["alert"] != NO_ALERT:
-        _clear_evidence(store, code)
+    count_block(store, decoder, code, slot)
 
-    visit["rolls"] = visit["stays"] = visit["head"] = visit["alert"] = visit["scale"] = 0
+    visit["rolls"] = visit["head"] = visit["excused_rolls"] = 0
     store.stamps[slot, :] = 0
-    store.trails[slot, :] = 0
     store.face_counts[slot, VISIT, :] = 0
-    store.beliefs[slot, :] = 0
+    store.beliefs[slot, :, :] = 0
     store.vacant[counters["slots"] - counters["active"]] = slot
     counters["active"] -= 1
     gambler["slot"] = 0
-    gambler["newest_ever"] = max(gambler["newest_ever"], gambler["last_time"])
+    gambler["newest_ever"] = max(gambler["newest_ever"], gambler["newest_in_visit"])
 
 
 @inlined
-def _clear_evidence(store: Store, code: int) -> None:
-    store.gamblers[code]["ceiling"] = 0
-    store.evidence[code, :] = 0
-    store.learnt[code, :, :] = 0
-
-
-@inlined
-def _remember(store: Store, places: Integers, slot: int, stamp: int, time: int) -> None:
+def _remember(store: Store, slot: int, stamp: int, time: int) -> None:
     visit, stamps, face = store.slots[slot], store.stamps[slot], stamp & FACE_MASK
-    span = SPANS_AT + 2 * ((visit["stays"] - 1) % SPANS)
-    if not same_table(places, stamp, stamps[span + 1]):
-        span = SPANS_AT + 2 * (visit["stays"] % SPANS)
-        stamps[span] = stamp
-        store.trails[slot, visit["stays"] % TRAIL] = stamp >> PLACE_SHIFT
-        visit["stays"] += 1
-    stamps[span + 1] = stamp
-    for stretch in range(2):
-        if visit["stretch_rolls"][stretch] == 0:
-            stamps[stretch], visit["mark_stay"][stretch] = stamp, visit["stays"] - 1
-        visit["stretch_rolls"][stretch] += 1
-        store.face_counts[slot, stretch, face] += 1
     store.face_counts[slot, VISIT, face] += 1
-
     stamps[RING_AT + visit["head"]] = stamp
     visit["head"] = visit["head"] + 1 if RING_AT + visit["head"] + 1 < len(stamps) else 0
     visit["fingerprint"] = (visit["fingerprint"] * 0x5851F42D4C957F2D) + (time << 8 | face)
     visit["rolls"] += 1
     visit["uncounted"] += 1
     store.counters[0]["all_rolls"] += 1
-
-
-@inlined
-def _judge(store: Store, mixture: Mixture, threshold: float, code: int, slot: int, ends_throw: bool) -> int:
-    visit, evidence = store.slots[slot], store.evidence[code]
-    slow, quick = weigh(mixture, evidence)
-    total = slow + quick
-    news = DONE
-    if visit["alert"] == NO_ALERT and total < threshold:
-        # A stretch starts afresh once it has brought less than fair dice would, on average.
-        for stretch in range(2 if ends_throw else 0):
-            level = slow if stretch == SLOW else quick
-            weight = mixture.lasting_weight if stretch == SLOW else 1 - mixture.lasting_weight
-            rolls = np.float64(visit["stretch_rolls"][stretch])
-            if level < visit["mark_level"][stretch] + 0.5 * weight * rolls:
-                _mark(store, slot, stretch, level)
-    else:
-        news = _follow_alert(visit, math.log(total) + visit["scale"] * LOG_SCALE_STEP)
-        if total > _SCALE_DOWN_ABOVE or (total < _SCALE_UP_BELOW and visit["scale"] > 0):
-            down = total > _SCALE_DOWN_ABOVE
-            factor = 1 / _SCALE_STEP if down else _SCALE_STEP
-            visit["scale"] += 1 if down else -1
-            rescale(evidence, factor)
-            total *= factor
-    store.gamblers[code]["ceiling"] = total
-    return news
-
-
-@inlined
-def _follow_alert(visit: Record, evidence: float) -> int:
-    news = DONE
-    if visit["alert"] == NO_ALERT or evidence > visit["peak"]:
-        if visit["alert"] == NO_ALERT or evidence >= _GROWTH_TO_REPORT * np.float64(visit["reported_peak"]):
-            news = ALERT_RAISED if visit["alert"] == NO_ALERT else ALERT_GREW
-            visit["reported_peak"] = evidence
-        visit["alert"], visit["peak"] = RISING, evidence
-    elif visit["alert"] == RISING and visit["peak"] - evidence > max(
-        _FALL_TO_FADE, _SHARE_TO_FADE * evidence
-    ):
-        visit["alert"], news = FADED, ALERT_FADED
-    return news
-
-
-@inlined
-def _mark(store: Store, slot: int, stretch: int, level: float) -> None:
-    """Start a stretch at the next roll."""
-    visit = store.slots[slot]
-    visit["stretch_rolls"][stretch], visit["mark_level"][stretch] = 0, level
-    for face in range(store.face_counts.shape[2]):
-        store.face_counts[slot, stretch, face] = 0

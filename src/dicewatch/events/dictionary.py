@@ -3,6 +3,7 @@
 import secrets
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dicewatch.compiling import borrowing, compiled
 from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, copy_bytes, hash_bytes, word_at
@@ -33,6 +34,10 @@ class DictionaryEncoder:
     def text(self, code: int) -> str:
         return self._data[self._offsets[code] : self._offsets[code + 1]].tobytes().decode()
 
+    def code(self, text: str) -> int:
+        """UNKNOWN for an id that it has not seen."""
+        return int(self.codes(Ragged.of_texts([text]), limit=0)[0])
+
     def column(self) -> Ragged:
         """Every id, by code. A view."""
         return Ragged(self._data[: self._offsets[self._count]], self._offsets[: self._count + 1])
@@ -49,6 +54,19 @@ class DictionaryEncoder:
             if done == len(ids):
                 return codes
             self._grow(len(ids[done]))
+
+    def swept(self, *references: NDArray[np.integer]) -> "DictionaryEncoder":
+        """Only the first id and those whose codes these arrays hold. The arrays are renumbered in place."""
+        blocks = [array[first : first + 256] for array in references for first in range(0, len(array), 256)]
+        used = np.arange(len(self)) == 0
+        for block in blocks:
+            used[block] = True
+        if used.all():
+            return self
+        renumbered = np.cumsum(used) - 1
+        for block in blocks:
+            block[:] = renumbered[block]
+        return DictionaryEncoder(self.column().take(np.flatnonzero(used)))
 
     def _grow(self, next_length: int) -> None:
         if self._count + 1 < len(self._offsets):

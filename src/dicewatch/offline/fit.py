@@ -2,7 +2,8 @@
 
 Pooling all rolls would fit the honest majority and blind the decoder. So the floor is a mixture: an unknown
 share of gamblers follow the model, and the rest roll fair dice. EM counts each gambler's expected transitions
-by the chance that this one swaps, on top of a prior at the configured model.
+by the chance that this one swaps, on top of a prior at the configured model. Whoever throws other
+dice than the model's is left out, by the chance of that.
 """
 
 import math
@@ -16,10 +17,11 @@ from msgspec.structs import replace
 
 from dicewatch.compiling import THREADS
 from dicewatch.detection.model import Model
-from dicewatch.detection.refit.counting import MOST_INFLUENCE
+from dicewatch.detection.refit.counting import MOST_INFLUENCE, SWAPPERS
 from dicewatch.detection.refit.estimate import GATE_OPENS, PRIOR_COUNTS
+from dicewatch.detection.refit.other_dice import best_dice, habits
 from dicewatch.detection.rules import Rules
-from dicewatch.events.columns import Ragged
+from dicewatch.events.columns import Events, Ragged
 from dicewatch.markov.arrays import Floats
 from dicewatch.markov.estimation import expected_counts, normalize_rows
 from dicewatch.offline.roll_file import RollFile
@@ -67,8 +69,14 @@ class _Step(NamedTuple):
 
 
 def fit(file: RollFile, rules: Rules) -> FloorFit:
-    visits = file.process("reading", lambda batches: gather_visits(ahead(batches), rules.visit_gap_ms))
+    visits = file.process(
+        "reading", lambda batches: gather_visits(ahead(map(_unexcused, batches)), rules.visit_gap_ms)
+    )
     return fit_visits(visits, rules.model, lambda: file.progress.show("fitting"))
+
+
+def _unexcused(events: Events) -> Events:
+    return events.take(np.flatnonzero(events.excused == 0)) if events.excused.any() else events
 
 
 def fit_visits(visits: Visits, configured: Model, on_step: Callable[[], None] = lambda: None) -> FloorFit:
@@ -117,8 +125,14 @@ class _Population:
         self._ratios = np.array(configured.emission) / configured.emission[0]
         self._influence = np.minimum(MOST_INFLUENCE / np.bincount(visits.owners, faces.lengths()), 1)
         self.n_gamblers = len(self._influence)
+        by_habit = [self._counted(habit)[0] for habit in habits(configured.transition)]
+        not_other = np.logaddexp(np.max(by_habit, axis=0), math.log(1 / SWAPPERS - 1))
+        other = best_dice(faces.data, faces.offsets, visits.owners, np.array(configured.emission[0]))
+        self._influence *= np.exp(not_other - np.logaddexp(not_other, other))
 
-    def step(self, transition: Floats) -> _Step:
+    def _counted(self, transition: Floats) -> tuple[Floats, Floats]:
+        """Each gambler's log likelihood ratio, and each visit's expected transitions."""
+
         def count(piece: Ragged) -> tuple[Floats, Floats]:
             highest = self._ratios.max()  # forward-backward guards against underflow only
             logs, counts = expected_counts(
@@ -128,7 +142,10 @@ class _Population:
 
         self._on_step()
         by_visit, counts = map(np.concatenate, zip(*self._map(count, self._pieces), strict=True))
-        log_ratios = np.asarray(np.bincount(self._owners, by_visit), np.float64)
+        return np.asarray(np.bincount(self._owners, by_visit), np.float64), counts
+
+    def step(self, transition: Floats) -> _Step:
+        log_ratios, counts = self._counted(transition)
         share = _best_share(log_ratios, self._influence)
         log_swaps = math.log(share) + log_ratios
         log_mixed = np.logaddexp(log_swaps, math.log1p(-share))

@@ -7,12 +7,16 @@ from typing import IO
 
 import numpy as np
 
+from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
+from dicewatch.detection.tables.watch import TableWatch
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import Alert, Finding, Segment, encode, format_time
+from dicewatch.offline.formats.parsed import NO_TABLE
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.threads import ahead
+from dicewatch.options.daemon import DaemonOptions
 
 MOST_SEGMENTS = 20
 
@@ -31,14 +35,36 @@ class Digest:
     n_segments: int = 0
 
 
+def watched(batches: Iterator[Events], rules: Rules) -> Iterator[Events | Clearance]:
+    """What the gamblers' detector is given: the throws, with those at faulty tables excused, and clearances."""
+    return (step for step in _past_tables(batches, rules) if not isinstance(step, Alert | int))
+
+
+def _past_tables(batches: Iterator[Events], rules: Rules) -> Iterator[Events | Clearance | Alert | int]:
+    """Also the tables' alerts; and after each batch, the time."""
+    tables = TableWatch(rules, DaemonOptions.max_tables, unwatched=NO_TABLE)
+    for events in batches:
+        # The file's own time serves as the clock. Rolls come in order, so it ends only visits that the next
+        # roll would end anyway, and frees their memory.
+        now = int(events.times.max())
+        result = tables.watch(events, now)
+        yield from [*result.alerts, *result.steps(), *tables.advance(now - 1), now]
+    yield from tables.end_sessions()
+
+
 def findings(batches: Iterator[Events], rules: Rules) -> Iterator[list[Finding]]:
     detector = Detector(rules)
-    for events in ahead(map(_by_gambler, batches)):
-        # The file's own time serves as the clock. Rolls come in order, so a tick ends only visits that
-        # a gambler's next roll would end anyway, and frees their memory.
-        now = int(events.times.max())
-        yield detector.feed(events, now).findings
-        yield detector.advance(now - 1).findings
+    steps = _past_tables(batches, rules)
+    for step in ahead(_by_gambler(step) if isinstance(step, Events) else step for step in steps):
+        match step:
+            case Alert():
+                yield [step]
+            case Clearance():
+                yield detector.clear(step).findings
+            case Events():
+                yield detector.feed(step, int(step.times.max())).findings
+            case int():
+                yield detector.advance(step - 1).findings
     yield detector.end_visits().findings
 
 
@@ -46,7 +72,7 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
     """`messages`, if given, must be seekable, and gets the daemon's messages, one a line."""
 
     def consume(batches: Iterator[Events]) -> Digest:
-        digest = Digest()
+        digest, alerts = Digest(), {}
         if messages:
             messages.seek(0)
             messages.truncate()
@@ -55,11 +81,11 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
                 found = [finding for finding in found if finding.end >= format_time(file.since)]
             if messages:
                 messages.writelines(encode(finding) + b"\n" for finding in found)
-            digest.alerts += [item for item in found if isinstance(item, Alert) and item.status == "ended"]
+            alerts.update({item.id: item for item in found if isinstance(item, Alert)})
             closed = [item for item in found if isinstance(item, Segment) and item.status == "closed"]
             digest.n_segments += len(closed)
             digest.segments = heapq.nsmallest(MOST_SEGMENTS, digest.segments + closed, key=_segment_rank)
-        digest.alerts.sort(key=lambda alert: (-alert.evidence, alert.id))
+        digest.alerts = sorted(alerts.values(), key=lambda alert: (-alert.evidence, alert.id))
         return digest
 
     digest = file.process("scanning", consume)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicewatch.compiling import compiled
+from dicewatch.detection.limits import ends_visit
 from dicewatch.events.columns import Bytes, Events, Integers, Ragged
 from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.offline.formats.source import temporary_file
@@ -66,7 +67,11 @@ def _assign(
     for row in range(len(codes)):
         code = codes[row]
         visit = gamblers[code, _VISIT] - 1
-        if visit < 0 or times[row] - gamblers[code, _LAST_TIME] > gap_ms or visits[visit, _ROLLS] >= LONGEST:
+        if (
+            visit < 0
+            or ends_visit(gamblers[code, _LAST_TIME], times[row], gap_ms)
+            or visits[visit, _ROLLS] >= LONGEST
+        ):
             visit = n_visits
             n_visits += 1
             gamblers[code, _VISIT], visits[visit, _OWNER] = n_visits, code

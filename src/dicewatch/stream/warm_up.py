@@ -1,8 +1,10 @@
 """Compiles every kernel that the daemon uses. `python -m dicewatch.stream.warm_up` fills numba's cache."""
 
+from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
-from dicewatch.events.columns import Ragged
+from dicewatch.detection.tables.watch import TableWatch
+from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.messages import encode
@@ -30,16 +32,29 @@ def warm_up(rules: Rules) -> None:
     order, screen = decoding_order(events), FeedScreen(1)
     screen.clocks.mend(0, events, events.times.copy())
     screen.screen(events, order)
+    events = events.take(order)
     shards_of(events.gamblers, 1)
     DictionaryEncoder(events.gamblers)
-    detector = Detector(rules)
-    for entry in Rolls.split(events.take(order), 0, 0):
-        detector.feed(entry.events(), 1)
+    events = Events.concatenate([events, _crooked_table(rules)])
+    tables, detector = TableWatch(rules, 10), Detector(rules)
+    for step in tables.watch(events).steps():
+        if isinstance(step, Clearance):
+            detector.clear(step)
+        else:
+            for entry in Rolls.split(step, 0, 0):
+                detector.feed(entry.events(), 1)
+    tables.summaries(0, 1)
     detector.summaries(0, 1)
     detector.take_counts()
     detector = Detector.restore(detector.snapshot())
     detector.advance(2 + rules.visit_gap_ms)
     detector.advance(2 + rules.visit_gap_ms + rules.evidence_ms)
+
+
+def _crooked_table(rules: Rules) -> Events:
+    """First one thrower's bias, then everybody's."""
+    faces = [rules.model.n_faces - 1] * 2
+    return Events.of_rows([(str(max(n - 40, 0) // 4), "crooked", faces, n) for n in range(100)])
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Evidence that dice are not fair, and the alerts that it raises."""
+"""When evidence raises, revises and ends an alert, and what the alert says."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dicewatch.detection.ids import MOST_TABLES, digest
 from dicewatch.detection.model import Model
-from dicewatch.detection.segments.decoding import MOVED, OPENED
+from dicewatch.detection.segments.decoding import MOVED, OPENED, Decoder, exact_logs
 from dicewatch.detection.state.roster import Roster
 from dicewatch.detection.state.stamps import FACE_MASK
 from dicewatch.events.messages import Finding, Segment, format_time
@@ -21,30 +21,34 @@ class Segments:
         self.opened = opened
         """By the gambler's serial: the `open` message, with the tables since added."""
         # A pin may rule out a face that an open segment already holds; its ratio stays finite.
-        log_emission = np.log(np.maximum(model.emission, 1e-300))
+        log_emission = exact_logs(np.maximum(model.emission, 1e-300))
         self._log_ratios: list[list[float]] = (log_emission - log_emission[0]).tolist()
 
-    def read(self, roster: Roster, notes: list[list[int]], findings: list[Finding]) -> None:
-        serials = roster.store.gamblers["serial"]
-        for kind, code, stamp, *details in notes:
+    def read(self, roster: Roster, decoder: Decoder, findings: list[Finding]) -> None:
+        """Takes the decoder's notes."""
+        serials, count = roster.store.gamblers["serial"], roster.counters["notes"]
+        roster.counters["notes"] = 0
+        for index, (kind, code, stamp, *opening) in enumerate(decoder.notes[:count].tolist()):
             serial = serials.item(code)
             if kind == OPENED:
-                self.opened[serial] = self._open(roster, code, stamp, *details[:4])
+                self.opened[serial] = self._open(roster, code, stamp, *opening)
                 findings.append(self.opened[serial])
             elif kind == MOVED:
-                segment, table = self.opened[serial], roster.places.table(stamp)
+                segment, table = self.opened[serial], roster.stamps.table(stamp)
                 if table not in segment.table_ids and len(segment.table_ids) < MOST_TABLES:
                     self.opened[serial] = replace(segment, table_ids=[*segment.table_ids, table])
             else:
-                end = roster.places.time(stamp)
-                findings.append(self._close(self.opened.pop(serial), end, details[: self.model.n_faces]))
+                end = roster.stamps.time(stamp)
+                findings.append(
+                    self._close(self.opened.pop(serial), end, decoder.noted_counts[index].tolist())
+                )
 
     def _open(
         self, roster: Roster, code: int, stamp: int, state: int, roll: int, visit_start: int, fingerprint: int
     ) -> Segment:
         gambler_id, time, face = (
             roster.names.text(code),
-            format_time(roster.places.time(stamp)),
+            format_time(roster.stamps.time(stamp)),
             stamp & FACE_MASK,
         )
         face_counts = [0] * self.model.n_faces
@@ -53,7 +57,7 @@ class Segments:
             id=digest(16, gambler_id, visit_start, fingerprint, roll).hex(),
             status="open",
             gambler_id=gambler_id,
-            table_ids=[roster.places.table(stamp)],
+            table_ids=[roster.stamps.table(stamp)],
             state=self.model.states[state],
             visit_start=format_time(visit_start),
             first_roll=roll,

@@ -6,9 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dicewatch.detection.state.rows import blocks, with_room
+from dicewatch.detection.evidence.arrays import (
+    Evidence,
+    Record,
+    Records,
+    clear_rows,
+    scratch_for,
+    with_states,
+)
+from dicewatch.detection.evidence.mixture import Mixture
+from dicewatch.detection.evidence.statistic import log_evidence
+from dicewatch.detection.evidence.subject import Subject
+from dicewatch.detection.state.rows import with_room
 from dicewatch.detection.state.stamps import Stamps
-from dicewatch.detection.state.store import GAMBLER_ARRAYS, SLOT_ARRAYS, Record, Records, Store
+from dicewatch.detection.state.store import GAMBLER_ARRAYS, SLOT_ARRAYS, Store
 from dicewatch.events.columns import Integers, Ragged
 from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.markov.arrays import Floats
@@ -17,10 +28,12 @@ _SLACK = 1024  # unused rows that are not worth a compaction
 
 
 class Roster:
-    def __init__(self, store: Store, names: DictionaryEncoder, places: Stamps) -> None:
-        self.store = store
-        self.names = names
-        self.places = places
+    def __init__(
+        self, store: Store, evidence: Evidence, mixture: Mixture, names: DictionaryEncoder, stamps: Stamps
+    ) -> None:
+        self.store, self.evidence = store, evidence
+        self.mixture, self.scratch = mixture, scratch_for(mixture)
+        self.names, self.stamps = names, stamps
         self.counters: Record = store.counters[0]
         self._room = {GAMBLER_ARRAYS: 0, SLOT_ARRAYS: 0}  # rows that all of a group are known to have
 
@@ -47,21 +60,28 @@ class Roster:
         absent: NDArray[np.bool_] = (self.gamblers["slot"] == 0) & (self.gamblers["serial"] > 0)
         return absent
 
-    def evidence(self, codes: Integers) -> Floats:
-        """Not a log, and as scaled."""
-        sums = [self.store.evidence[block].sum(axis=1, dtype=np.float64) for block in blocks(codes, 4096)]
-        return np.concatenate([np.zeros(0), *sums])
+    def subject(self, code: int) -> Subject:
+        return Subject(self.evidence, self.mixture, self.scratch, code)
 
-    def forget(self, absent: Integers) -> None:
+    def log_evidence(self, codes: Integers) -> Floats:
+        logs = np.zeros(len(codes))
+        log_evidence(self.evidence, self.mixture, self.scratch, codes, logs)
+        return logs
+
+    def forget(self, absent: Integers) -> list[int]:
+        """Returns their serials."""
+        serials: list[int] = self.gamblers["serial"][absent].tolist()
         for name in GAMBLER_ARRAYS:
             getattr(self.store, name)[absent] = 0
+        clear_rows(self.evidence, absent)
         self.counters["tracked"] -= len(absent)
+        return serials
 
-    def evict(self, limit: int) -> None:
+    def evict(self, limit: int) -> list[int]:
         """Forget the absent gamblers with least evidence: a share of the limit, as each search is long."""
         absent = self.by_arrival(self.absent())
         surplus = self.counters["tracked"] - limit + 1 + limit // 64
-        self.forget(absent[np.argsort(self.evidence(absent), kind="stable")[:surplus]])
+        return self.forget(absent[np.argsort(self.log_evidence(absent), kind="stable")[:surplus]])
 
     def tidy(self) -> None:
         """Give back memory that is no longer used. Codes, slots and places may change."""
@@ -77,22 +97,26 @@ class Roster:
             self._replace(SLOT_ARRAYS, lambda array: array[taken])
             slot_of[visiting] = np.arange(active) + 1
             self.counters["slots"] = n_slots = active
-        self.places.sweep(self.store.stamps[:n_slots], self.store.trails[:n_slots])
+        n_gamblers = len(self.names)
+        tables = self.evidence.clips["table"][:n_gamblers], self.evidence.subjects["last_table"][:n_gamblers]
+        self.stamps.sweep(self.store.stamps[:n_slots], *tables)
 
     def reshape(self, empty: Store) -> None:
         """Take on the shapes of another lag or number of states. Nobody may be in a visit."""
         self._room[SLOT_ARRAYS] = self.counters["slots"] = 0
         self.store = self.store._replace(**{name: getattr(empty, name) for name in SLOT_ARRAYS})
         if empty.transitions.shape != self.store.transitions.shape:
-            # The configured member's parts come last. Their sum goes on in its fair state.
-            first, old = empty.evidence.shape[1] - len(empty.transitions), self.store.evidence
-            evidence = np.zeros((len(self.names), empty.evidence.shape[1]), np.float32)
-            evidence[:, :first] = old[: len(evidence), :first]
-            evidence[:, first] = old[: len(evidence), first:].sum(axis=1)
-            self.store = self.store._replace(transitions=empty.transitions, evidence=evidence)
-            self._room[GAMBLER_ARRAYS] = 0
+            self.store = self.store._replace(transitions=empty.transitions)
+
+    def use_mixture(self, mixture: Mixture) -> None:
+        self._replace(GAMBLER_ARRAYS, lambda array: array[: len(self.names)])
+        self.evidence = with_states(self.evidence, self.mixture, mixture)
+        self.mixture, self.scratch = mixture, scratch_for(mixture)
 
     def _replace(self, names: tuple[str, ...], change: Callable[[NDArray[Any]], Any]) -> None:
         for name in names:  # one by one, so that only one array exists twice at a time
             self.store = self.store._replace(**{name: change(getattr(self.store, name))})
         self._room[names] = min(len(getattr(self.store, name)) for name in names)
+        for name in Evidence._fields if names is GAMBLER_ARRAYS else ():
+            self.evidence = self.evidence._replace(**{name: change(getattr(self.evidence, name))})
+            self._room[names] = min(self._room[names], len(getattr(self.evidence, name)))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 _COST_OF_A_RECORD = 1000  # as bytes
-_LEAST_TO_REWRITE = 2**24
+_LEAST_TO_REWRITE = 2**26
 
 
 class Part(Protocol):

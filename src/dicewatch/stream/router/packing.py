@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.rules import Rules
-from dicewatch.events.columns import Bytes, Events, Integers, Ragged
+from dicewatch.events.activity import VisitSummary
+from dicewatch.events.columns import Bytes, Events, Ragged
+from dicewatch.events.messages import Alert
 from dicewatch.events.order import decoding_order
 from dicewatch.events.screening.screen import FeedScreen, Tally
 from dicewatch.settings import Settings
@@ -18,6 +21,9 @@ from dicewatch.stream.router.keeping import Keeper
 from dicewatch.stream.stored.encoding import dump
 from dicewatch.stream.stored.entries import Rolls
 from dicewatch.stream.stored.feed_memory import StoredScreen
+from dicewatch.stream.stored.table_evidence import JournaledTables
+
+_SUMMARIES_EVERY_MS, _MOST_SUMMARIES = 1000, 50
 
 
 class Routed(NamedTuple):
@@ -25,11 +31,15 @@ class Routed(NamedTuple):
 
     records: list[Outgoing]
     journal: list[JournalRecord]
-    tally: Tally = Tally()
+    tally: Tally
+    alerts_raised: int
 
     def measure(self, metrics: Metrics) -> None:
         """Call once it is committed."""
         metrics.resent_events.inc(self.tally.resent)
+        metrics.alerts.inc(self.alerts_raised)
+        metrics.wild_times.inc(self.tally.wild_times)
+        metrics.excused_events.inc(self.tally.excused)
         metrics.void_events.inc(self.tally.void)
 
 
@@ -45,24 +55,48 @@ class Packer:
         self._settings, self._keeps_throws = settings, keeps_throws
         self.screen = FeedScreen(settings.max_tables, rules.model.n_faces, rules.model.first_face)
         self._keeper = Keeper(settings, router)
-        self.journal = Journal({b"": StoredScreen(self.screen), b"kept": self._keeper})
+        self._tables = JournaledTables(rules, settings.max_tables)
+        self.journal = Journal(
+            {b"": StoredScreen(self.screen), b"tables": self._tables, b"kept": self._keeper}
+        )
+        self._summaries: list[VisitSummary] = []
+        self._summarised_at = self._last_heard = 0
 
     def pack(self, released: list[Events], now: int, sent: int, watermark: int | None) -> Routed:
         """`watermark`, if given, follows these events into the shards' logs."""
-        if not released:
-            return Routed(
-                self._keeper.flush_if_due(now) if self._keeps_throws else [], self.journal.changes()
-            )
-        events = Events.concatenate(released)
-        screened = self.screen.screen(events, decoding_order(events))
-        records = list(self._by_shard(screened.events, screened.order, now, sent))
+        records, alerts, tally, events = list[Outgoing](), list[Alert](), Tally(), Events.of_rows([])
+        if released:
+            arrived = Events.concatenate(released)
+            screened = self.screen.screen(arrived, decoding_order(arrived))
+            watched = self._tables.watch(screened.events.take(screened.order), now)
+            records += [record for step in watched.steps() for record in self._to_shards(step, now, sent)]
+            alerts, tally, events, self._last_heard = watched.alerts, screened.tally, watched.events, now
+        if watermark is not None:
+            alerts += self._tables.advance(watermark)
         if self._keeps_throws:
-            records += self._keeper.keep(screened.events, screened.order, now)
-        return Routed(records, self.journal.changes(), screened.tally)
+            records += self._keeper.keep(events, np.arange(len(events)), now)
+        if self._last_heard > self._summarised_at and abs(now - self._summarised_at) >= _SUMMARIES_EVERY_MS:
+            self._summaries = self._tables.tables.summaries(self._summarised_at + 1, _MOST_SUMMARIES)
+            self._summarised_at = now
+        raised = sum(alert.status == "raised" for alert in alerts)
+        return Routed([*map(self._alert_record, alerts), *records], self.journal.changes(), tally, raised)
 
-    def _by_shard(self, events: Events, order: Integers, now: int, sent: int) -> Iterator[Outgoing]:
-        shards = shards_of(events.gamblers, self._settings.shards)[order]
-        by_shard = order[np.argsort(shards, kind="stable")]
+    def new_summaries(self) -> list[VisitSummary]:
+        """Of the tables heard since the last call. Any thread may ask."""
+        summaries, self._summaries = self._summaries, []
+        return summaries
+
+    def _alert_record(self, alert: Alert) -> Outgoing:
+        partition = shards_of(Ragged.of_texts([alert.gambler_id]), self._settings.shards).item()
+        return Outgoing.of_message(self._settings, "alerts", partition, alert.gambler_id.encode(), alert)
+
+    def _to_shards(self, step: Events | Clearance, now: int, sent: int) -> Iterator[Outgoing]:
+        topic, n_shards = self._settings.topic("routed"), self._settings.shards
+        if isinstance(step, Clearance):
+            yield from (Outgoing(topic, shard, None, dump(step)) for shard in range(n_shards))
+            return
+        shards = shards_of(step.gamblers, n_shards)
+        by_shard = np.argsort(shards, kind="stable")
         for shard, (start, stop) in enumerate(pairwise([0, *np.cumsum(np.bincount(shards)).tolist()])):
-            for entry in Rolls.split(events.take(by_shard[start:stop]), now, sent):
-                yield Outgoing(self._settings.topic("routed"), shard, None, dump(entry))
+            for entry in Rolls.split(step.take(by_shard[start:stop]), now, sent):
+                yield Outgoing(topic, shard, None, dump(entry))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
+from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.detector import Detector, Outcome
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import Finding, Rejected, encode, format_time
@@ -39,7 +40,7 @@ class Playback:
             case Rolls():
                 events, self.last_heard = entry.events(), entry.now
                 outcome = detector.feed(events, entry.now)
-                refusals = _refusals(events, outcome, cursor, record.offset)
+                refusals = _refusals(events, outcome, cursor, record.offset, detector.rules.model.first_face)
                 return Effect([*outcome.findings, *refusals], outcome, entry.sent)
             case Watermark(router, time):
                 self.watermarks[router] = time
@@ -48,19 +49,23 @@ class Playback:
                 detector.use_model(model, version)
             case Configure(rules, model, version):
                 outcome = detector.change_rules(rules, model, version)
+            case Clearance():
+                outcome = detector.clear(entry)
             case Collect(number):
                 return Effect([Report(number, detector.take_counts())], outcome)
         return Effect([*outcome.findings], outcome)
 
 
-def _refusals(events: Events, outcome: Outcome, cursor: Cursor, offset: int) -> Iterator[Rejected]:
+def _refusals(
+    events: Events, outcome: Outcome, cursor: Cursor, offset: int, first_face: int
+) -> Iterator[Rejected]:
     """The original message is the router's; here the event is spelt anew."""
     reason = "gambler_id: the limit of gamblers in a visit is reached (DICEWATCH_MAX_GAMBLERS)"
     for row in outcome.refused.tolist():
         event = {
             "table_id": events.tables.text(row),
             "gambler_id": events.gamblers.text(row),
-            "faces": [face + 1 for face in events.faces[row]],
+            "faces": [face + first_face for face in events.faces[row]],
             "ts": format_time(events.times[row]),
         }
         yield rejection(cursor, offset, row, "too_many_gamblers", reason, encode(event))

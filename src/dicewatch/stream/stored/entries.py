@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
+from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.model import Model
 from dicewatch.detection.rules import Rules
 from dicewatch.events.columns import Events
@@ -61,4 +62,4 @@ class Collect(Struct, tag=3, array_like=True):
     round: int
 
 
-Entry = Rolls | Watermark | Configure | Collect
+Entry = Rolls | Watermark | Configure | Collect | Clearance

@@ -1,0 +1,1 @@
+"""Evidence by table, over everybody who throws there, and whom it clears."""
