@@ -4,11 +4,12 @@ import io
 import random
 import re
 from collections import Counter
+from unittest.mock import Mock
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from dicewatch.cases import replica, sealing
+from dicewatch.cases import database, replica, sealing
 from dicewatch.events.messages import encode, format_time
 from dicewatch.stream.kafka.producing import Outgoing
 from tests.support.samples import HOSTILE_ID, model
@@ -206,7 +207,11 @@ async def test_an_alerts_throws_outlast_the_others_and_go_with_the_alert(site, m
     await eventually(fresh.listener.archive.throws.seal_times, {})
 
 
-async def test_fairness_counts_one_tables_throws_in_the_period(site, console):
+async def test_fairness_counts_one_tables_throws_in_the_period_also_where_nothing_is_writable(
+    site, monkeypatch
+):
+    monkeypatch.setattr(database.tempfile, "gettempdir", Mock(side_effect=FileNotFoundError))
+    console = await site.start()
     draw = random.Random(2)
     faces = [[draw.choice([1, 3, 5]), draw.choice([2, 4, 6])] for _ in range(600)]
     await site.keep([("g", f"T{n % 2}", throw, TONIGHT + n) for n, throw in enumerate(faces)], in_a_lot=True)

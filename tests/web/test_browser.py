@@ -141,6 +141,19 @@ async def test_what_is_aimed_at_stays_put_while_a_new_alert_is_announced(site, p
     await expect(page.locator("h1")).to_have_text("g10")
 
 
+async def test_a_long_run_of_throws_is_paged_and_a_note_half_written_stays(site, page):
+    console = await site.start()
+    await site.keep([("g-1", "T1", [6], TONIGHT + 100 * n) for n in range(900)])
+    await site.hear(raised := alert())
+    await page.goto(f"{console.url}#/alert?id={raised.id}&view=list")
+    await page.get_by_label("Note").fill("So far")
+    for extent, rows in (("401 to 800 of 900", 400), ("801 to 900 of 900", 100)):
+        await page.get_by_role("link", name="Later").click()
+        await expect(page.locator("main")).to_contain_text(extent)
+        await expect(page.locator(".dense tbody tr")).to_have_count(rows)
+    await expect(page.get_by_label("Note")).to_have_value("So far")
+
+
 async def test_every_page_is_accessible_fits_a_phone_and_keeps_an_id_as_text(site, page):
     console = await site.start()
     who = HOSTILE_ID + "W" * 100

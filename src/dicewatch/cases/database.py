@@ -14,7 +14,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Store = TypeVar("Store", bound="Database")
 
-_ROWS_PER_INSERT = 500
+_VALUES_PER_INSERT = 5000
 _MOST_BYTES_IN_MEMORY = 2**27
 _TRIMMED_SHARE = 20
 
@@ -46,6 +46,7 @@ class Database:
             name = ""
         except FileNotFoundError:  # nothing is writable
             name, most_bytes = ":memory:", min(most_bytes, _MOST_BYTES_IN_MEMORY)
+            schema = f"PRAGMA temp_store = MEMORY; {schema}"
         self.thread = ThreadPoolExecutor(1, "console")
         self.crowded = False
         """Whether rows were dropped for want of room."""
@@ -69,8 +70,10 @@ class Database:
 
         Not `executemany`, which takes the GIL anew for each row, and so crawls beside a busy router.
         """
-        for start in range(0, len(rows), _ROWS_PER_INSERT):
-            some = rows[start : start + _ROWS_PER_INSERT]
+        most_values = min(self._sql.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER), _VALUES_PER_INSERT)
+        step = most_values // len(rows[0]) if rows else 1
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
             marks = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
             self._sql.execute(statement.format(marks), [value for row in some for value in row])
 

@@ -82,7 +82,8 @@ async function put(question) {
   // What is dear to answer, such as a month of a table's throws, is asked less often.
   const rest = question.seconds > 1 ? Math.min(20 * (performance.now() - began), LONGEST_REST_MS) : 0;
   question.due = performance.now() + (settled ? Math.max(1000 * question.seconds - REFRESH_MS / 2, rest) : 0);
-  question.answer = answer ?? question.answer;
+  // An instance that is still reading must not take away a page, and with it a note half written.
+  if (answer && !(answer.refusal === 503 && question.answer && !question.answer.error)) question.answer = answer;
   return Boolean(answer);
 }
 
@@ -115,7 +116,8 @@ function open() {
   const stays = path === view.path && "id" in query && query.id === view.query.id && query.visit === view.query.visit;
   const question = ([name, [parameters, seconds]]) => {
     const url = server.url(name, parameters);
-    return [name, stays && view.questions[name].url === url ? view.questions[name] : { url, seconds, due: 0 }];
+    const before = stays ? view.questions[name] : {};
+    return [name, before.url === url ? before : { url, seconds, due: 0, answer: before.answer }];
   };
   const questions = Object.fromEntries(Object.entries(PAGES[path][1](query)).map(question));
   const typing = document.activeElement === searchBox && path === "/search";

@@ -79,15 +79,16 @@ export const unread = (found) =>
 export function throwsPanel(found, { path, query, alert, segments }) {
   if (unread(found)) return parts.panel("Throws", null, unread(found));
   const { throws, skip, limit, total } = found;
-  const link = (change, text) => html("a", { class: "button", href: words.address(path, { ...query, ...change }) }, text);
+  const link = (change, text, key = text) =>
+    html("a", { class: "button", "data-key": key, href: words.address(path, { ...query, ...change }) }, text);
   const listed = query.view === "list";
   const extent = total > limit ? `${words.number(skip + 1)} to ${words.number(skip + throws.length)} of ${words.number(total)}` : words.number(total);
   return parts.panel("Throws", total > 0 && `${extent}, oldest first`,
     shortfall(found, alert),
     !total && !alert && parts.empty("None are kept."),
     total > 0 && html("p", { class: "buttons leading" },
-      listed ? link({ view: "dice" }, "Show as dice") : link({ view: "list" }, "Show times, seq and offsets"),
+      listed ? link({ view: "dice" }, "Show as dice", "view") : link({ view: "list" }, "Show times, seq and offsets", "view"),
       skip > 0 && link({ skip: Math.max(skip - limit, 0) }, "Earlier"),
       skip + limit < total && link({ skip: skip + limit }, "Later")),
-    total > 0 && html("div", {}, listed ? throwList(throws, skip, alert) : drawn(throws, alert, segments)));
+    total > 0 && html("div", { "data-key": listed && `list from ${skip}` }, listed ? throwList(throws, skip, alert) : drawn(throws, alert, segments)));
 }
