@@ -121,6 +121,12 @@ def prefetch(store: Store, evidence: Evidence, codes: Integers) -> float:
         for part in range(0, evidence.by_roll.shape[1], 16):
             total += evidence.by_roll[code, part] > 0
     for code in codes:
+        if evidence.subjects[code]["last_outcome"]:
+            for member in range(0, evidence.swapped_throws.shape[2], 32):
+                total += int(evidence.swapped_throws[code, 0, member] & evidence.swapped_throws[code, 1, member])
+            total += int(evidence.throw_counts[code, 0] & evidence.throw_counts[code, -1])
+            total += int(evidence.kept_throws[code, 0] > evidence.kept_throws[code, -1])
+            total += evidence.kept_throws[code, evidence.kept_throws.shape[1] >> 1] > 0
         clip = max(evidence.subjects[code]["n_clips"] - 1, 0)
         total += int(evidence.clips[code, clip]["rolls"]) + int(evidence.clip_counts[code, clip, 0])
         slot = store.gamblers[code]["slot"] - 1
