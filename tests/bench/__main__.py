@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("arrays", "alerts", "files", "stream"):
+for name in ("arrays", "alerts", "floor", "files", "stream", "console"):
     print(f"\n## python -m tests.bench.{name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"tests.bench.{name}", *sys.argv[1:]], check=True)

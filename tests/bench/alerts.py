@@ -104,7 +104,8 @@ def calibrate(baseline, faces, alarms):
 def our_delays(faces, tables=0):
     delays = np.full(len(faces), math.inf)
     for alert in alerts(Detector(Rules()).feed(floor(faces, tables=tables)).findings, "raised"):
-        delays[int(alert.gambler_id[1:])] = alert.raised_at_roll + 1
+        gambler = int(alert.gambler_id[1:])
+        delays[gambler] = min(delays[gambler], alert.raised_at_roll + 1)
     return delays
 
 

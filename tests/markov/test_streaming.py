@@ -140,10 +140,10 @@ def interleaved_paths():
     decided, paths = np.empty(5, np.uint8), [[], [], []]
     for at, symbol in enumerate(symbols):
         slots = [array.copy() for array in slots]
-        count, _, _ = push(3, *tables, *slots, new_workspace(3), at % 3, symbol, decided)
+        count, _, _ = push(3, tables, slots, new_workspace(3), at % 3, symbol, decided)
         paths[at % 3] += decided[:count].tolist()
     for slot, path in enumerate(paths):
-        path += decided[: flush(3, *slots, new_workspace(3), slot, decided)].tolist()
+        path += decided[: flush(3, slots, new_workspace(3), slot, decided)].tolist()
     return model, symbols, paths
 
 

@@ -20,7 +20,7 @@ from dicewatch.detection.segments.decoding import Decoder, close_segment, follow
 from dicewatch.detection.state.stamps import FACE_MASK, PLACE_SHIFT, TABLE
 from dicewatch.detection.state.store import RECENT, RING_AT, VISIT, Store, prefetch
 from dicewatch.markov.arrays import Bytes, Integers
-from dicewatch.markov.fixed_lag import PENDING, flush, push
+from dicewatch.markov.fixed_lag import PENDING, Slots, flush, push
 
 # Why the loop stopped, besides what the alert rule called for after a throw.
 DONE, NOTES_FULL, NO_ROOM, ALERTED_VISIT_OVER = NOTHING, END + 1, END + 2, END + 3
@@ -111,10 +111,10 @@ def _decode(store: Store, decoder: Decoder, batch: RollColumns, row: int, face: 
     _remember(store, slot, batch.stamps[row] | face, batch.times[row])
     if batch.excused[row]:
         store.slots[slot]["excused_rolls"] = store.slots[slot]["rolls"]
+    chains = Slots(store.scores, store.pointers, store.cursors)
     count, forced, _ = push(
-        len(decoder.states), decoder.log_start, decoder.log_transition, decoder.log_emission,
-        store.scores, store.pointers, store.cursors, decoder.work, slot, face, decoder.decided,
-    )  # fmt: skip
+        len(decoder.states), decoder.logs, chains, decoder.work, slot, face, decoder.decided
+    )
     counters["forced"] += forced
     follow_path(store, decoder, batch.places, code, slot, count, int(store.cursors[slot, PENDING]))
     if store.slots[slot]["uncounted"] == RECENT:
@@ -156,9 +156,8 @@ def _end_visit(store: Store, decoder: Decoder, places: Integers, code: int) -> N
     counters, gambler = store.counters[0], store.gamblers[code]
     slot = gambler["slot"] - 1
     visit = store.slots[slot]
-    count = flush(
-        len(decoder.states), store.scores, store.pointers, store.cursors, decoder.work, slot, decoder.decided
-    )
+    chains = Slots(store.scores, store.pointers, store.cursors)
+    count = flush(len(decoder.states), chains, decoder.work, slot, decoder.decided)
     follow_path(store, decoder, places, code, slot, count, 0)
     close_segment(store, decoder, code, slot)
     count_block(store, decoder, code, slot)

@@ -46,7 +46,10 @@ def _rolls() -> Schema:
             "gambler_id": {"type": ["string", "integer", "null"], "maxLength": MAX_ID_BYTES},
             "face": face | {"type": ["integer", "string", "null"]},
             "faces": {"type": ["array", "null"], "items": face, "maxItems": MAX_DICE},
-            "ts": {"type": ["string", "number", "null"], "description": "ISO 8601, or a Unix time"},
+            "ts": {
+                "type": ["string", "number", "null"],
+                "description": "ISO 8601, or a Unix time in s, ms, µs or ns",
+            },
             "seq": {"type": ["integer", "string", "null"]},
             "void": {"enum": [True, False, 0, 1, None]},
         },
@@ -58,7 +61,7 @@ def _rolls() -> Schema:
     }
     return {
         "title": "Rolls",
-        "description": "One throw, or an array of them, under the default field names.",
+        "description": "One throw, or an array of them, under the default field names and model.",
         "oneOf": [event, {"type": "array", "items": event, "maxItems": MAX_EVENTS}],
     }
 

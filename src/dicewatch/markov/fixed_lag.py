@@ -1,14 +1,12 @@
 """Online Viterbi for many chains at once, in arrays that the caller owns and indexes by slot.
 
-    log_start, log_transition, log_emission = log_tables(start, transition, emission)  # from `viterbi`
-    work = new_workspace(n_states)                                                     # from `viterbi`
-    scores, ring, cursors = new_slots(n_slots, n_states, lag)
+    logs = log_tables(start, transition, emission)  # from `viterbi`
+    work = new_workspace(n_states)                  # from `viterbi`
+    slots = new_slots(n_slots, n_states, lag)
     decided = np.empty(lag + 1, np.uint8)
 
-    count, forced, restarted = push(
-        n_states, log_start, log_transition, log_emission, scores, ring, cursors, work, slot, symbol, decided
-    )
-    count = flush(n_states, scores, ring, cursors, work, slot, decided)
+    count, forced, restarted = push(n_states, logs, slots, work, slot, symbol, decided)
+    count = flush(n_states, slots, work, slot, decided)
 
 After either call, `decided[:count]` are the states of the slot's oldest undecided symbols, oldest first, and
 `cursors[slot, PENDING]`, at most the lag, are still undecided. Symbols count from 0 and are not checked.
@@ -31,11 +29,13 @@ plain back-pointers from the symbol after. Once the pivot is decided, the newest
 the back-pointers are composed in place, each once.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dicewatch.compiling import borrowing, inlined
 from dicewatch.markov.arrays import Bytes, Cursors, Floats, Integers, index_type
-from dicewatch.markov.viterbi import SCORE, SOURCE, best_state, viterbi_step
+from dicewatch.markov.viterbi import SCORE, SOURCE, LogTables, best_state, viterbi_step
 
 # The columns of `cursors`.
 PENDING = 0  # undecided symbols
@@ -44,9 +44,15 @@ _BEFORE_PIVOT = 2  # how many come before the pivot; -1 once the pivot is decide
 _LAST = 3  # 1 + the state last decided; 0 before the first decision
 
 
-def new_slots(n_slots: int, n_states: int, lag: int) -> tuple[Floats, Bytes, Cursors]:
-    """`scores`, `ring` and `cursors`, all empty: `(lag + 10) * n_states + 16` bytes a slot, to 256 states."""
-    return (
+class Slots(NamedTuple):
+    scores: Floats
+    ring: Bytes
+    cursors: Cursors
+
+
+def new_slots(n_slots: int, n_states: int, lag: int) -> Slots:
+    """All empty: `(lag + 10) * n_states + 16` bytes a slot, to 256 states."""
+    return Slots(
         np.zeros((n_slots, n_states)),
         np.zeros((n_slots, lag + 2, n_states), index_type(n_states)),
         np.zeros((n_slots, 4), np.int32),
@@ -56,18 +62,15 @@ def new_slots(n_slots: int, n_states: int, lag: int) -> tuple[Floats, Bytes, Cur
 @borrowing
 def push(
     n_states: int,
-    log_start: Floats,
-    log_transition: Floats,
-    log_emission: Floats,
-    scores: Floats,
-    ring: Bytes,
-    cursors: Cursors,
+    logs: LogTables,
+    slots: Slots,
     work: Floats,
     slot: int,
     symbol: int,
     decided: Bytes | Integers,
 ) -> tuple[int, int, bool]:
     """Returns how many states it put in `decided`, how many were forced (0 or 1), and if it restarted."""
+    (log_start, log_transition, log_emission), (scores, ring, cursors) = logs, slots
     lag = ring.shape[1] - 2
     pending, last = int(cursors[slot, PENDING]), int(cursors[slot, _LAST]) - 1
     begun = pending > 0 or last >= 0
@@ -81,7 +84,7 @@ def push(
     count = 0
     restarted = begun and top == -np.inf
     if top == -np.inf:
-        count = flush(n_states, scores, ring, cursors, work, slot, decided)
+        count = flush(n_states, slots, work, slot, decided)
         top, unlikely = _begin(n_states, log_start, log_emission, symbol, work)
         restarted = restarted or unlikely
     for state in range(n_states):
@@ -118,14 +121,13 @@ def push(
 @borrowing
 def flush(
     n_states: int,
-    scores: Floats,
-    ring: Bytes,
-    cursors: Cursors,
+    slots: Slots,
     work: Floats,
     slot: int,
     decided: Bytes | Integers,
 ) -> int:
     """End the chain: decide what is left by the best survivor, and empty the slot. Returns the count."""
+    scores, ring, cursors = slots
     size = ring.shape[1] - 1
     count, before_pivot = int(cursors[slot, PENDING]), int(cursors[slot, _BEFORE_PIVOT])
     state = best_state(n_states, scores, slot)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dicewatch.markov.arrays import Floats, Packed, width_of
 from dicewatch.markov.logarithmic import log_backward, log_forward
-from dicewatch.markov.scaled import COUNTS, LIKELIHOODS, POSTERIORS, sweep
+from dicewatch.markov.scaled import COUNTS, LIKELIHOODS, POSTERIORS, Sums, Tables, sweep
 from dicewatch.markov.viterbi import log_tables, new_workspace
 
 
@@ -32,9 +32,9 @@ def forward_backward(
     transition_counts = np.zeros((n_sequences if apart else 1, n_states, n_states))
     emission_counts = np.zeros(emission.T.shape)
     # The copies are writable and contiguous whatever came in, so one compiled version serves all.
-    tables = start.copy(), transition.copy(), transition.T.copy(), emission.T.copy()
-    results = lattice, log_likelihoods, start_counts, transition_counts, emission_counts
-    sweep(width_of(n_states), *tables, symbols, offsets, goal, new_workspace(n_states), *results)
+    tables = Tables(start.copy(), transition.copy(), transition.T.copy(), emission.T.copy())
+    sums = Sums(lattice, log_likelihoods, start_counts, transition_counts, emission_counts)
+    sweep(width_of(n_states), tables, symbols, offsets, goal, new_workspace(n_states), sums)
     transition_counts *= transition
 
     untrusted = np.flatnonzero(np.isnan(log_likelihoods))

@@ -11,7 +11,7 @@ from dicewatch.markov.checks import ImpossibleSequenceError
 from dicewatch.markov.forward_backward import Expectations, forward_backward
 from dicewatch.markov.logarithmic import log_forward
 from dicewatch.markov.scaled import LIKELIHOODS
-from dicewatch.markov.viterbi import best_paths, log_tables, new_workspace
+from dicewatch.markov.viterbi import LogTables, best_paths, log_tables, new_workspace
 
 
 class Tables(NamedTuple):
@@ -34,7 +34,7 @@ class Inference:
         self.tables = Tables(tables.start, tables.transition, emission)
 
     @cached_property
-    def log_tables(self) -> tuple[Floats, Floats, Floats]:
+    def log_tables(self) -> LogTables:
         return log_tables(*self.tables)
 
     def log_likelihoods(self, sequences: Packed) -> Floats:
@@ -52,7 +52,7 @@ class Inference:
         paths = np.empty(len(sequences.values), np.int64)
         log_probabilities = np.zeros(len(sequences.offsets) - 1)
         width, work, spare = width_of(n_states), new_workspace(n_states), new_workspace(n_states)
-        best_paths(width, *self.log_tables, *sequences, work, spare, pointers, paths, log_probabilities)
+        best_paths(width, self.log_tables, *sequences, work, spare, pointers, paths, log_probabilities)
         self._refuse_impossible(name, sequences, log_probabilities)
         return paths, log_probabilities
 

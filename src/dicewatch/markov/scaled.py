@@ -7,6 +7,7 @@ step earlier is less than 2^-100 of it.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,29 +23,31 @@ FAINT = 2.0**-400  # a trusted probability times anything larger stays above 0
 LIKELIHOODS, POSTERIORS, COUNTS = range(3)
 
 
+class Tables(NamedTuple):
+    start: Floats
+    transition: Floats
+    transposed: Floats
+    emission: Floats
+    """[symbol, state], as are its counts."""
+
+
+class Sums(NamedTuple):
+    lattice: Floats
+    """One row for LIKELIHOODS, a row a symbol for POSTERIORS, a row a symbol of the longest sequence for COUNTS."""
+    log_likelihoods: Floats
+    start_counts: Floats
+    pair_weights: Floats
+    """A matrix for each sequence, or one for all. Times `transition`, those are the expected transitions."""
+    emission_counts: Floats
+
+
 @borrowing
 def sweep(
-    width: Width,
-    start: Floats,
-    transition: Floats,
-    transposed: Floats,
-    emission: Floats,
-    symbols: Indices,
-    offsets: Integers,
-    goal: int,
-    work: Floats,
-    lattice: Floats,
-    log_likelihoods: Floats,
-    start_counts: Floats,
-    pair_weights: Floats,
-    emission_counts: Floats,
+    width: Width, tables: Tables, symbols: Indices, offsets: Integers, goal: int, work: Floats, sums: Sums
 ) -> None:
-    """Run over many sequences. One that cannot be trusted gets a likelihood of NaN and adds to no count.
-
-    `emission` and its counts are indexed [symbol, state]. `lattice` has one row for LIKELIHOODS, a row a
-    symbol for POSTERIORS, and a row a symbol of the longest sequence for COUNTS. `pair_weights` has a matrix
-    for each sequence, or one for all; times `transition`, those are the expected counts of transitions.
-    """
+    """Run over many sequences. One that cannot be trusted gets a likelihood of NaN and adds to no count."""
+    start, transition, transposed, emission = tables
+    lattice, log_likelihoods, start_counts, pair_weights, emission_counts = sums
     zeros_are_true = not (has_faint(start) or has_faint(emission))
     for index in range(len(offsets) - 1):
         sequence = symbols[offsets[index] : offsets[index + 1]]

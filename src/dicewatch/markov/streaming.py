@@ -5,12 +5,12 @@ import numpy as np
 from dicewatch.compiling import borrowing
 from dicewatch.markov import checks
 from dicewatch.markov.alphabet import Labelled
-from dicewatch.markov.arrays import Bytes, Cursors, Floats, Indices, Integers, Width, width_of
+from dicewatch.markov.arrays import Floats, Indices, Integers, Width, width_of
 from dicewatch.markov.checks import ImpossibleSequenceError, MarkovError
 from dicewatch.markov.filtering import Forecast, advance
-from dicewatch.markov.fixed_lag import PENDING, flush, new_slots, push
+from dicewatch.markov.fixed_lag import PENDING, Slots, flush, new_slots, push
 from dicewatch.markov.hmm import HMM
-from dicewatch.markov.viterbi import new_workspace
+from dicewatch.markov.viterbi import LogTables, new_workspace
 
 MAX_LAG = 10_000_000
 
@@ -37,16 +37,16 @@ class StreamingDecoder:
     @property
     def pending(self) -> int:
         """Symbols fed and not yet decided."""
-        return int(self._slot[2][0, PENDING])
+        return int(self._slot.cursors[0, PENDING])
 
     def feed(self, symbols: Labelled) -> Labelled:
         """Returns the states newly decided, oldest first. After an error, nothing of this piece was taken."""
         piece = self._model._symbols.encode("symbols", symbols)
         scores, ring, cursors = self._slot
-        slot = (scores.copy(), ring.copy(), cursors.copy()) if self._may_refuse else self._slot
+        slot = Slots(scores.copy(), ring.copy(), cursors.copy()) if self._may_refuse else self._slot
         decided = np.empty(self.pending + len(piece), np.int64)
         count, forced, restarts, at = _push_all(
-            width_of(self._model.n_states), *self._log_tables, *slot, self._work, piece, decided
+            width_of(self._model.n_states), self._log_tables, slot, self._work, piece, decided
         )
         if restarts and self._may_refuse:
             label = self._model.symbols[piece[at]]
@@ -59,7 +59,7 @@ class StreamingDecoder:
     def finish(self) -> Labelled:
         """Returns the states still undecided. The next symbol begins a new sequence."""
         decided = np.empty(self.pending, np.int64)
-        flush(self._model.n_states, *self._slot, self._work, 0, decided)
+        flush(self._model.n_states, self._slot, self._work, 0, decided)
         return self._model._states.decode(decided)
 
 
@@ -88,12 +88,8 @@ class StreamingFilter:
 @borrowing
 def _push_all(
     width: Width,
-    log_start: Floats,
-    log_transition: Floats,
-    log_emission: Floats,
-    scores: Floats,
-    ring: Bytes,
-    cursors: Cursors,
+    logs: LogTables,
+    slots: Slots,
     work: Floats,
     symbols: Indices,
     decided: Integers,
@@ -102,9 +98,7 @@ def _push_all(
     total = total_forced = restarts = first_restart = 0
     for at in range(len(symbols)):
         symbol, rest = symbols[at], decided[total:]
-        count, forced, restarted = push(
-            len(width), log_start, log_transition, log_emission, scores, ring, cursors, work, 0, symbol, rest
-        )
+        count, forced, restarted = push(len(width), logs, slots, work, 0, symbol, rest)
         total += count
         total_forced += forced
         first_restart = first_restart if restarts else at

@@ -1,5 +1,7 @@
 """Viterbi's recursion, in log space. Ties go to the lowest state."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,10 +12,17 @@ from dicewatch.markov.arrays import Floats, Indices, Integers, Width
 SCORE, SOURCE = 0, 1
 
 
-def log_tables(start: ArrayLike, transition: ArrayLike, emission: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """`log_start[state]`, `log_transition[from, to]` and `log_emission[symbol, state]` (transposed)."""
+class LogTables(NamedTuple):
+    start: Floats
+    transition: Floats
+    """[from, to]."""
+    emission: Floats
+    """[symbol, state]: transposed."""
+
+
+def log_tables(start: ArrayLike, transition: ArrayLike, emission: ArrayLike) -> LogTables:
     with np.errstate(divide="ignore"):
-        return np.log(start), np.log(transition), np.ascontiguousarray(np.log(emission).T)
+        return LogTables(np.log(start), np.log(transition), np.ascontiguousarray(np.log(emission).T))
 
 
 def new_workspace(n_states: int) -> Floats:
@@ -55,9 +64,7 @@ def best_state(n_states: int, scores: Floats, row: int) -> int:
 @borrowing
 def best_paths(
     width: Width,
-    log_start: Floats,
-    log_transition: Floats,
-    log_emission: Floats,
+    logs: LogTables,
     symbols: Indices,
     offsets: Integers,
     work: Floats,
@@ -67,7 +74,7 @@ def best_paths(
     log_probabilities: Floats,
 ) -> None:
     """Decode whole sequences. Takes two workspaces, and `pointers` as long as the longest sequence."""
-    n_states = len(width)
+    n_states, (log_start, log_transition, log_emission) = len(width), logs
     for index in range(len(offsets) - 1):
         sequence, path = symbols[offsets[index] : offsets[index + 1]], paths[offsets[index] :]
         if len(sequence) == 0:

@@ -13,7 +13,7 @@ from dicewatch.detection.refit.other_dice import habits
 from dicewatch.detection.state.stamps import FACE_MASK, PLACE_SHIFT, TABLE
 from dicewatch.detection.state.store import RECENT, SEGMENT, SEGMENT_END, Store, stamp_before
 from dicewatch.markov.arrays import Bytes, Floats, Integers
-from dicewatch.markov.viterbi import new_workspace
+from dicewatch.markov.viterbi import LogTables, new_workspace
 
 OPENED, MOVED, CLOSED = range(3)
 # The last four are only for OPENED. For CLOSED, the same row of `noted_counts` has the segment's faces.
@@ -28,9 +28,7 @@ class Decoder(NamedTuple):
 
     states: tuple[int, ...]
     """Its length is known at compile time, which unrolls the loops over states."""
-    log_start: Floats
-    log_transition: Floats
-    log_emission: Floats
+    logs: LogTables
     start: Floats
     habits: Floats
     """[habit, from, to]. The first is the model's own."""
@@ -49,9 +47,7 @@ def decoder_for(model: Model, lag: int) -> Decoder:
     emission = np.array(model.emission, np.float64)
     return Decoder(
         tuple(range(n_states)),
-        exact_logs(model.start),
-        exact_logs(model.transition),
-        exact_logs(emission.T),
+        LogTables(exact_logs(model.start), exact_logs(model.transition), exact_logs(emission.T)),
         np.array(model.start, np.float64),
         habits(model.transition),
         emission[0],

@@ -123,7 +123,9 @@ def prefetch(store: Store, evidence: Evidence, codes: Integers) -> float:
     for code in codes:
         if evidence.subjects[code]["last_outcome"]:
             for member in range(0, evidence.swapped_throws.shape[2], 32):
-                total += int(evidence.swapped_throws[code, 0, member] & evidence.swapped_throws[code, 1, member])
+                total += int(
+                    evidence.swapped_throws[code, 0, member] & evidence.swapped_throws[code, 1, member]
+                )
             total += int(evidence.throw_counts[code, 0] & evidence.throw_counts[code, -1])
             total += int(evidence.kept_throws[code, 0] > evidence.kept_throws[code, -1])
             total += evidence.kept_throws[code, evidence.kept_throws.shape[1] >> 1] > 0
