@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = settings.model_copy(update=unset)
 
     async def play(url: str) -> None:
-        print(f"The console is at {url}. Ctrl-C stops the demo.", flush=True)
+        print(f"The console is at {url}. Ctrl-C stops the demo.\n{demo.STORY}", flush=True)
         # With no desktop, a text browser would take over the terminal.
         if arguments.open and (sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
