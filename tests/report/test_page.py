@@ -75,6 +75,27 @@ def test_each_of_many_alerts_has_its_reason_and_video(scanned):
     assert sum("<svg" in section for section in sections.values()) == 50
 
 
+def test_a_faulty_table_is_the_subject_and_the_alert_that_it_explains_is_withdrawn(scanned):
+    chance = random.Random(1)
+    throwers = ["first"] * 40 + [name for name in ("ann", "", "bo", "cy") for _ in range(9)] * 6
+    faces = (f"{chance.choice('135')} {chance.choice('135')}" for _ in throwers)
+    result = scanned(
+        [("T1", *row, NOON + 30_000 * n) for n, row in enumerate(zip(throwers, faces, strict=True))]
+    )
+    [table] = [alert for alert in result.digest.alerts if not alert.withdrawn]
+    assert "first" in {alert.gambler_id for alert in result.digest.alerts if alert.withdrawn == table.id}
+    assert "1 alert," in result.terminal
+    assert "Alerts on gamblers" not in result.terminal
+    assert "Gambler first" in result.terminal.split("Withdrawn")[1]
+    assert re.findall(r'id="alert-(\w+)"', result.html) == [table.id]
+    accusing, withdrawn = result.html.split("Withdrawn alerts")
+    assert "Table T1" in text_of(accusing)
+    assert re.search(r"unrated \(\d+ rolls\)", accusing)
+    assert "<svg" in accusing
+    assert "first" in withdrawn
+    assert f'href="#alert-{table.id}"' in withdrawn
+
+
 def test_an_honest_floor_names_nobody(scanned):
     result = scanned(honest())
     assert result.digest.segments

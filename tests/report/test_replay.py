@@ -3,6 +3,8 @@ import random
 import pytest
 
 from dicewatch.offline.report.charts import strip
+from dicewatch.simulation.floor import OPENING_TIME
+from dicewatch.simulation.real_floor import RealFloor
 from tests.support.roll_files import NOON
 
 DAY = 86_400_000
@@ -25,7 +27,7 @@ def visits(*each):
 def test_the_curve_crosses_the_threshold_at_the_deciding_roll(scanned, monkeypatch, chunk_bytes):
     monkeypatch.setattr("dicewatch.offline.formats.source.CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr("dicewatch.offline.ordering.HELD_ROWS", 1)
-    monkeypatch.setattr("dicewatch.offline.report.suspects.WINDOW_ROLLS", 60)
+    monkeypatch.setattr("dicewatch.offline.report.replay.WINDOW_ROLLS", 60)
     visit = throws(200) + ["6 6"] * 12 + throws(200, seed=1)
     result = scanned(visits(throws(15) + ["6 6"] * 2, visit, throws(9)))
     [alert], [replay] = result.digest.alerts, result.survey.replays
@@ -67,3 +69,30 @@ def test_the_crooked_stretch_is_the_one_that_stands_out(scanned, faces):
     assert len(shaded & set(range(100, 130))) >= 22
     assert len(shaded - set(range(100, 130))) <= 4
     assert not any(die.favoured for throw in shown for die in throw.dice if die.face not in faces)
+
+
+def test_every_alert_of_a_real_floor_is_replayed_to_the_same_evidence(scanned):
+    """The slider also throws under the misreading camera, so some of their throws are excused and cleared."""
+    rows = [
+        (throw.table_id, throw.gambler_id or "", " ".join(map(str, throw.faces)), throw.ts)
+        for batch in RealFloor(seed=0, tables=8, machines=1).batches(seconds=2 * 86_400)
+        for throw in batch.records(iso_times=False)
+    ]
+    hours = [(row[3] - OPENING_TIME) / 3_600_000 for row in rows]
+    result = scanned(
+        (table, "g-3" if table == "T1" and 4 < hour < 4.5 else gambler, *rest)
+        for (table, gambler, *rest), hour in zip(rows, hours, strict=True)
+        if not (table == "T6" and hour < 24)
+    )
+    alerts = {alert.id for alert in result.digest.alerts if not alert.withdrawn}
+    assert sorted(replay.finding.id for replay in result.survey.replays) == sorted(alerts)
+    assert {"g-3", "table:T1", "table:T8", "table:M1"} <= {
+        r.finding.gambler_id for r in result.survey.replays
+    }
+    for replay in result.survey.replays:
+        alert = replay.finding
+        [deciding] = [throw for throw in replay.throws if throw.time == alert.raised_at]
+        assert deciding.evidence >= alert.threshold
+        assert deciding.first_roll + len(deciding.faces) - 1 == alert.raised_at_roll
+        if alert.subject == "gambler":
+            assert max(throw.evidence for throw in replay.throws) == pytest.approx(alert.evidence, abs=1e-3)

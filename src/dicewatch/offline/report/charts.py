@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicewatch.events.messages import Alert
-from dicewatch.offline.report.suspects import Replay, TracedThrow
+from dicewatch.offline.report.replay import Replay, TracedThrow
 
 _LEAST_CLIMB = 3.0  # in natural logs of evidence, as is the next
 _FALL_THAT_ENDS_A_CLIMB = 2.0
