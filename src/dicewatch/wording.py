@@ -49,7 +49,7 @@ def alert_words(alert: Alert) -> AlertWords:
         title=f"{subject.capitalize()} {name}",
         state=state,
         state_note=_STATE_NOTES[state].format(subject=subject, withdrawn=alert.withdrawn),
-        suspicion=_suspicion(alert.suspected),
+        suspicion=_suspicion(alert.suspected, len(alert.face_counts)),
         evidence=f"{alert.evidence:.1f} at its peak, against a threshold of {alert.threshold:.1f}",
         throwers=[_thrower(thrower) for thrower in alert.throwers],
         spans_left_out=_spans_left_out(alert),
@@ -84,9 +84,11 @@ def listed(items: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _suspicion(suspected: Suspected) -> str:
-    dice = listed("-".join(map(str, die)) for die in suspected.dice or [])
-    return f"{suspected.kind} {dice or ','.join(map(str, suspected.faces))}".rstrip()
+def _suspicion(suspected: Suspected, n_faces: int) -> str:
+    if suspected.kind == "pair" and suspected.dice:
+        dice = ("a fair die" if len(die) == n_faces else "-".join(map(str, die)) for die in suspected.dice)
+        return f"pair {listed(dice)}"
+    return f"{suspected.kind} {','.join(map(str, suspected.faces))}".rstrip()
 
 
 def _thrower(thrower: Thrower) -> str:

@@ -29,6 +29,8 @@ def test_only_a_withdrawal_clears_the_gambler():
     [
         (Suspected("missing", [1, 2, 3]), "missing 1,2,3"),
         (Suspected("pair", [], [[1, 3, 5], [2, 4, 6]]), "pair 1-3-5 and 2-4-6"),
+        (Suspected("pair", [], [[6], [1, 2, 3, 4, 5, 6]]), "pair 6 and a fair die"),
+        (Suspected("missing", [1, 2, 3], [[4, 5, 6], [4, 5, 6]]), "missing 1,2,3"),
         (Suspected("doubles", []), "doubles"),
     ],
 )

@@ -11,7 +11,8 @@ import numpy as np
 from dicewatch.events.messages import Alert
 from dicewatch.offline.report.replay import Replay, TracedThrow
 
-_LEAST_CLIMB = 3.0  # in natural logs of evidence, as is the next
+_LEAST_CLIMB = 3.0  # in natural logs of evidence, as are the next two
+_CLIMB_BEYOND_LUCK = 7.0
 _FALL_THAT_ENDS_A_CLIMB = 2.0
 _LEAST_SHARE_OF_GREATEST_CLIMB = 0.2  # a lucky run of fair dice climbs a little too
 _ROW_ROLLS = 40
@@ -60,7 +61,7 @@ def climbs(replay: Replay) -> list[range]:
         for rise in _rises(levels)
         if throws[rise[0]].time <= alert.end and throws[rise[-1]].time >= alert.start
     }
-    least = max(gains.values(), default=0) * _LEAST_SHARE_OF_GREATEST_CLIMB
+    least = min(max(gains.values(), default=0) * _LEAST_SHARE_OF_GREATEST_CLIMB, _CLIMB_BEYOND_LUCK)
     return [rise for rise, gain in gains.items() if gain >= least]
 
 
