@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from dicewatch.cases.history import Live
 from dicewatch.detection.model import DEFAULT_MODEL
+from dicewatch.events.activity import FloorReport, TableActivity
 from dicewatch.events.messages import format_time
 from dicewatch.settings import Settings
 from dicewatch.web import floor as limits
@@ -72,6 +73,14 @@ def test_a_steady_table_shows_its_rate_however_short_the_history(seconds):
     for second in reversed(range(seconds + 1)):
         floor.add_report(report(START + 1000 * second, T1=2), now)
     assert floor.rolls_per_minute(floor.tables["T1"], now) == pytest.approx(120, rel=0.02)
+
+
+def test_a_backlog_is_not_taken_for_a_fast_table():
+    floor = FloorState()
+    for second in range(30):
+        hour_of_play = TableActivity("T1", 200, START + HOUR * (second - 30), "g-1")
+        floor.add_report(FloorReport(START + 1000 * second, [hour_of_play], []), START + 1000 * second)
+    assert 2 < floor.rolls_per_minute(floor.tables["T1"], START + 30_000) < 8
 
 
 def test_tables_that_need_a_look_are_listed_among_too_many_and_in_counting_order():

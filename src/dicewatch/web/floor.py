@@ -17,6 +17,7 @@ MAX_MODELS = 500
 _MUCH_EVIDENCE = math.log(1000)
 _RATE_MEMORY_MS = 60_000
 _REPORT_PERIOD_MS = 1000
+_DELIVERY_SLACK_MS = 10_000
 _REJECTING_LASTS_MS = 10_000
 
 
@@ -26,6 +27,7 @@ class Table:
     heard: int
     faded_rolls: float
     """Its rolls, each faded by its age at `heard`."""
+    reports: int = 0
 
 
 class FloorState:
@@ -89,11 +91,18 @@ class FloorState:
 
     def _add_activity(self, activity: TableActivity, heard: int) -> None:
         table = self.tables.setdefault(activity.table_id, Table(activity, heard, 0))
+        rolls, table.reports = float(activity.rolls), table.reports + 1
         if heard >= table.heard:
+            # A backlog brings hours of rolls in a second: take them at their own pace.
+            played = activity.last_time - table.latest.last_time
+            waited = heard - table.heard + _REPORT_PERIOD_MS
+            rolls *= waited / played if played > waited + _DELIVERY_SLACK_MS else 1
+            if table.reports == 2:  # nothing told how long the first report's rolls had taken
+                table.faded_rolls = min(table.faded_rolls, rolls)
             table.faded_rolls *= _fade(heard - table.heard)
             table.latest, table.heard = activity, heard
             self.tables.move_to_end(activity.table_id)
-        table.faded_rolls += activity.rolls * _fade(table.heard - heard)
+        table.faded_rolls += rolls * _fade(table.heard - heard)
         if len(self.tables) > MAX_TABLES:
             self.tables.popitem(last=False)
 

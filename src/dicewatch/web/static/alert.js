@@ -16,7 +16,7 @@ function facts(item) {
     parts.labelled([said.subject === "table" ? "Dice or reader at table" : "Gambler", parts.alertState(item)],
       html("h1", { class: "large" }, link(said.name)),
       html("span", { class: "dim" }, said.state !== "live" && words.visible(said.state_note))),
-    parts.fact("Last at", words.tableLink(item.table_id), `rolled ${words.ago(item.last_roll)}`),
+    parts.fact("Last at", words.tableLink(item.table_id), parts.lastRoll(item)),
     parts.fact("Alert raised", words.time(alert.raised_at), words.zoneName()),
     parts.labelled(item.evidence_is === "peak" ? "Evidence, peak" : "Evidence now",
       html("span", { class: "large evidence" }, words.number(item.evidence, 1)),
@@ -56,7 +56,7 @@ export function alertPage({ alert: item, throws, status, query }) {
           html("a", { class: "button", href: words.address("#/sheet", { id: alert.id }) }, "Sheet to print"),
           download("csv", "Download CSV"), download("json", "JSON"), download("txt", "Text"))),
         throwsPanel(throws, { path: "#/alert", query, alert, segments: visit.segments }),
-        segmentsPanel(visit.segments, alert)),
+        item.words.subject === "gambler" && segmentsPanel(visit.segments, alert)),
       html("div", { class: "stack" },
         casePanel(item, status), videoPanel(alert), facesPanel(alert), visit.latest && evidencePanel(visit, alert))),
     others.length > 0 && parts.panel("Other alerts of this subject", null, parts.alertList(others)));

@@ -10,6 +10,11 @@ import * as words from "./words.js";
 
 const CARDS = 40;
 
+function ratedThrowers({ throwers }) {
+  const rated = throwers.filter((thrower) => thrower.gambler_id !== null).length;
+  return rated ? `${rated} rated` : "unrated";
+}
+
 // A case's first glance is its strongest live alert, if it has one.
 function card(glances, status) {
   const [lead] = glances;
@@ -23,8 +28,8 @@ function card(glances, status) {
       html("h3", { class: "large" }, parts.subjectLink(lead)),
       html("span", { class: "dim" }, `raised ${words.time(alert.raised_at)}`, glances.length > 1 && `, ${glances.length} alerts`)),
     parts.labelled(ofTable ? "Throwers" : "Table",
-      html("span", { class: "large" }, ofTable ? words.number(alert.throwers.length) : words.tableLink(lead.table_id)),
-      html("span", { class: "dim" }, `rolled ${words.ago(lead.last_roll)}`)),
+      html("span", { class: "large" }, ofTable ? ratedThrowers(alert) : words.tableLink(lead.table_id)),
+      html("span", { class: "dim" }, parts.lastRoll(lead))),
     parts.labelled(lead.evidence_is === "peak" ? "Evidence, peak" : "Evidence now",
       html("span", {},
         html("span", { class: "large evidence" }, words.number(lead.evidence, 1)),

@@ -62,6 +62,10 @@ export function caseState({ state, untaken, taken_by: holder, outcome }) {
   return [untaken && [alertTag("Not taken"), " "], holder && ["with ", words.id(holder)]];
 }
 
+// With only the alert to go by, the subject may have rolled since.
+export const lastRoll = (item) =>
+  item.evidence_is === "current" ? `rolled ${words.ago(item.last_roll)}` : `until ${words.time(item.last_roll)}`;
+
 export const figure = (item) => [words.number(item.evidence, 1), item.evidence_is === "peak" && html("small", {}, " peak")];
 
 // The latest hand first.

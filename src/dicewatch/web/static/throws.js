@@ -45,11 +45,11 @@ function drawn(throws, alert, segments) {
       html("span", { class: "rolls" }, tosses.map((toss) => drawnThrow(toss, alert, segments))));
   const sample = (look, mark, text) => html("span", {}, html("span", { class: classes("throw", look) }, die(3, mark), die(4, mark)), text);
   return [
-    html("ol", { class: "hands" }, hands(throws).map(hand)),
     html("p", { class: "key" },
       alert && [sample("counted", null, "in the video to pull"), sample("counted deciding", null, "raised the alert")],
       segments.length > 0 && sample(null, "marked", "in a segment"),
       throws.some((toss) => toss.excused) && sample("excused", null, "the table was at fault: counts against no gambler")),
+    html("ol", { class: "hands" }, hands(throws).map(hand)),
   ];
 }
 
