@@ -6,22 +6,36 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from dicewatch.cli.flags import add_settings
+from dicewatch.errors import DicewatchError
+from dicewatch.events.fields import MAX_TIME, FieldError, read_time
 from dicewatch.options.detection import DetectionOptions
-from dicewatch.options.feed import FeedOptions
+from dicewatch.options.feed import FeedOptions, RegistryOptions
+from dicewatch.options.kafka import KafkaOptions
 
 if TYPE_CHECKING:
     from dicewatch.detection.rules import Rules
     from dicewatch.offline.roll_file import RollFile
     from dicewatch.settings import Settings
 
+_FILE_FLAGS, _TOPIC_FLAGS = ("encoding", "dates", "sheet"), ("from", "to")
+
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
         "file",
+        nargs="?",
         metavar="FILE",
         help="CSV, TSV, JSON Lines, a JSON array, Parquet, .xlsx or a run of digits, "
         "gzipped or not; - is standard input",
     )
+    source.add_argument(
+        "--kafka", action="store_true", help="read the rolls topic, and write nothing to Kafka"
+    )
+    parser.add_argument(
+        "--from", metavar="TIME", help="with --kafka: the first event time, such as 2027-01-02"
+    )
+    parser.add_argument("--to", metavar="TIME", help="with --kafka: the event time to stop before")
     parser.add_argument(
         "--dates",
         choices=("day-first", "month-first", "serial", "unix"),
@@ -29,17 +43,43 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--encoding", type=_encoding, metavar="NAME", help="of a text file (utf-8)")
     parser.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that holds rolls)")
-    add_settings(parser, DetectionOptions, FeedOptions)
+    add_settings(parser, DetectionOptions, FeedOptions, KafkaOptions, RegistryOptions)
 
 
 def open_file(
-    arguments: argparse.Namespace, settings: "Settings", rules: "Rules", interpret_up_to: int
+    arguments: argparse.Namespace,
+    settings: "Settings",
+    rules: "Rules",
+    interpret_up_to: int,
+    warm_up_ms: int = 0,
 ) -> AbstractContextManager["RollFile"]:
-    from dicewatch.offline.opening import open_rolls
-
+    """From a topic, the rolls of `warm_up_ms` before --from are read too."""
+    for name in _FILE_FLAGS if arguments.kafka else _TOPIC_FLAGS:
+        if getattr(arguments, name) is not None:
+            raise DicewatchError(f"--{name} {'is for a file, not' if arguments.kafka else 'needs'} --kafka")
     dialect = settings.dialect(rules.model.n_faces, rules.model.first_face)
-    options = {name: getattr(arguments, name) for name in ("encoding", "dates", "sheet")}
-    return open_rolls(arguments.file, dialect, interpret_up_to=interpret_up_to, **options)
+    if not arguments.kafka:
+        from dicewatch.offline.opening import open_rolls
+
+        options = {name: getattr(arguments, name) for name in _FILE_FLAGS}
+        return open_rolls(arguments.file, dialect, interpret_up_to=interpret_up_to, **options)
+
+    start, stop = _time(arguments, "from", settings, 0), _time(arguments, "to", settings, MAX_TIME)
+    if start >= stop:
+        raise DicewatchError("--to should be later than --from")
+    from dicewatch.logs import start_logging
+    from dicewatch.offline.topic import Period, open_topic
+
+    start_logging("warning", "text")
+    return open_topic(settings, dialect, Period(max(start - warm_up_ms, 0), start, stop))
+
+
+def _time(arguments: argparse.Namespace, name: str, settings: "Settings", otherwise: int) -> int:
+    try:
+        text = getattr(arguments, name)
+        return otherwise if text is None else read_time(text, settings.timezone)
+    except FieldError as error:
+        raise DicewatchError(f"--{name}: {error}") from None
 
 
 def _encoding(name: str) -> str:

@@ -8,6 +8,7 @@ from dicewatch.cli.flags import settings_from
 EXAMPLES = """\
   dicewatch fit rolls.csv > model.toml
   dicewatch fit rolls.parquet --model three-dice.toml > model.toml
+  dicewatch fit --kafka --from 2027-01-01 > model.toml
   DICEWATCH_MODEL=model.toml dicewatch scan rolls.csv"""
 
 _ROLLS_FASTER_WITHOUT_NUMBA = 1500

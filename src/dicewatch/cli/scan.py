@@ -14,6 +14,7 @@ EXAMPLES = """\
   dicewatch scan rolls.csv
   dicewatch scan rolls.xlsx --html report.html --timezone Europe/London --dates day-first
   dicewatch scan rolls.jsonl.gz --json --fields '{"gambler_id": "playerId"}'
+  dicewatch scan --kafka --from 2027-01-02 --to 2027-01-03 --model other.toml
   echo 3152466166636664666266 | dicewatch scan -"""
 
 _ROLLS_FASTER_WITHOUT_NUMBA = 2500
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
     rules = settings.rules()
     with (
-        open_file(arguments, settings, rules, _ROLLS_FASTER_WITHOUT_NUMBA) as file,
+        open_file(arguments, settings, rules, _ROLLS_FASTER_WITHOUT_NUMBA, rules.evidence_ms) as file,
         SpooledFile() as messages,
     ):
         from dicewatch.offline.report.terminal import describe
@@ -70,9 +71,9 @@ def _write(report: str, page: str) -> DicewatchError | None:
     return None
 
 
-def _check_target(report: str, rolls: str) -> None:
+def _check_target(report: str, rolls: str | None) -> None:
     """Before a long scan, not after it."""
     if not Path(report).parent.is_dir():
         raise DicewatchError(f"cannot write {printable(report)}: its folder does not exist")
-    if Path(report).resolve() == Path(rolls).resolve():
+    if rolls and Path(report).resolve() == Path(rolls).resolve():
         raise DicewatchError("--html names the file of rolls itself")

@@ -29,11 +29,10 @@ def open_rolls(
         if interpret_up_to and source.holds_at_most(interpret_up_to):
             compiling.interpret()
         from dicewatch.offline.formats.parsed import ReadOptions
-        from dicewatch.offline.formats.times import TimeReader
         from dicewatch.offline.roll_file import FileRecording, RollFile
 
         progress = Progress(source.name, "row" if source.kind in ("parquet", "workbook") else "line")
-        options = ReadOptions(dialect, TimeReader(dialect.timezone, dates), sheet)
+        options = ReadOptions(dialect, dates, sheet)
         yield RollFile(
             source.name, FileRecording(source, options, progress, scratch), dialect.timezone, progress
         )
