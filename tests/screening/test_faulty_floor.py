@@ -3,6 +3,7 @@
 import json
 import random
 from collections import defaultdict
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -47,7 +48,7 @@ def faulty_floor():
     ]
     mis_keyed = with_cheat(table("mis-keyed", 6), "no-sixes", range(300, 340), faces=(1, 2, 3))
     mis_keyed[301]["faces"] = [7, 2]
-    # Neither half of these cheats' throws is enough for an alert.
+    # These two need the throws on both sides of their wild ones for an alert.
     ahead = with_cheat(table("ahead", 7), "ahead", range(600, 619), faces=(4, 5, 6))
     ahead[609]["shift"] = 31 * DAY
     home = with_cheat(table("home", 8), "traveller", [*range(600, 605), *range(616, 621)])
@@ -75,6 +76,11 @@ def scanned(result):
     return outcome([json.loads(line) for line in result.stdout.splitlines()], result.stderr)
 
 
+def faults_shown(daemon, name):
+    status, body = daemon.get(f"/api/table?id={name}")
+    return status == 200 and (json.loads(body)["table"] or {}).get("faults")
+
+
 @pytest.fixture(scope="module")
 def deployed(kafka, tmp_path_factory):
     with Deployment(kafka.bootstrap, tmp_path_factory.mktemp("faulty")) as deployment:
@@ -95,7 +101,9 @@ def daemon_outcome(deployed):
             wait_for(lambda daemon=daemon: daemon.metric("dicewatch_faulty_tables") == 2, "the marks")
             wait_for(lambda daemon=daemon: daemon.log().count("wild_times") == 2, "the log")
             assert daemon.metric("dicewatch_wild_times_total") == THROWS + 1
-            said = daemon.log() + "".join(record.value().decode() for record in deployed.records("floor"))
+            for name in ("totals", "unset"):
+                wait_for(partial(faults_shown, daemon, name), "the console")
+            said = daemon.log()
             daemon.kill()
     wait_for(lambda: {m["gambler_id"] for m in deployed.messages("alerts")} >= CHEATS, "the cheats", 60)
     found = outcome(deployed.messages("alerts", "segments"), said)
@@ -116,8 +124,7 @@ def found(request, tmp_path_factory):
 
 
 def test_replays_and_misnumbered_tables_accuse_nobody(found):
-    assert {name for name in found.alerts if not name.startswith("table:")} <= CHEATS
-    assert not {f"table:{name}" for name in ("replayed", "no-seq", "totals", "zero")} & set(found.alerts)
+    assert set(found.alerts) == CHEATS
 
 
 def test_replays_are_dropped_whole_after_a_kill(daemon_outcome):
@@ -164,9 +171,12 @@ def test_the_daemon_says_that_every_event_is_rejected(deployed, daemon_outcome):
     deployed.send([{"table_id": "T", "player": "ann", "faces": [1, 2]}] * 3)
 
     def says_so():
-        reports = [report["rejecting"] for report in deployed.messages("floor") if "rejecting" in report]
-        status = daemon.get("/healthz")[1] + daemon.get("/readyz")[1]
-        return reports and "gambler_id" in reports[-1]["reason"] and "missing_field" in status
+        status = json.loads(daemon.get("/api/status")[1])
+        return (
+            status["rejecting"]
+            and [notice["kind"] for notice in status["notices"]].count("all_rejected")
+            and status
+        )
 
-    wait_for(says_so, "the console's feed and the status", patience=60)
+    assert wait_for(says_so, "the status", patience=60)["rejecting"]["reason"] == "gambler_id: is missing"
     assert "gambler_id: is missing" in daemon.log()

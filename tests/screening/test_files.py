@@ -77,9 +77,13 @@ def test_a_file_in_any_order_and_of_any_length_loses_no_roll(tmp_path, monkeypat
     events = form(floor(1500, 2))
     expected = read_rows(write_lines(tmp_path / "rolls", events))
     assert read_rows(write_lines(tmp_path / "rolls", random.Random(1).sample(events, 3000))) == expected
-    replayed = read_rows(write_lines(tmp_path / "rolls", events * 4))
-    assert replayed[-2990:] == expected[-2990:]
-    assert len(replayed) - 3000 <= (0 if form is list else 12)
+    assert read_rows(write_lines(tmp_path / "rolls", events * 4)) == expected
+
+
+def test_a_sorted_export_of_a_day_sent_ten_times_counts_once_from_its_first_throw(tmp_path):
+    events = without_seq(floor(100, 3))
+    expected = read_rows(write_lines(tmp_path / "rolls", events))
+    assert read_rows(write_lines(tmp_path / "rolls", [e for e in events for _ in range(10)])) == expected
 
 
 def test_the_report_is_written_though_nobody_reads_the_output(tmp_path):

@@ -28,6 +28,10 @@ Result = TypeVar("Result")
 _MOST_FAULTS_SHOWN = 20
 
 
+class _RepeatsCountedError(Exception):
+    """A table repeats each throw at once, and its first copies were handed on."""
+
+
 class Recording(Protocol):
     """A file, or what was read from a topic."""
 
@@ -63,6 +67,7 @@ class RollFile:
         self._recording = recording
         self._dice = recording.dice
         self._screens: list[FileScreen] = []
+        self._lessons: list[FileScreen] = []
 
     @property
     def timed(self) -> bool:
@@ -73,14 +78,15 @@ class RollFile:
         return self._recording.causes.total()
 
     def process(self, task: str, consume: Callable[[Iterator[Events]], Result]) -> Result:
-        """Hand the rolls to `consume`; and again from the start, sorted, if they prove to be out of order."""
+        """Hand the rolls to `consume`; and again from the start if they prove out of order or repeated."""
         try:
-            if not self._recording.needs_sorting:
+            while True:
                 try:
                     return consume(self._rolls(task))
                 except OutOfOrderError:
                     self._recording.needs_sorting = True
-            return consume(self._rolls(task))
+                except _RepeatsCountedError:
+                    self._lessons = self._screens
         finally:
             self.progress.clear()
 
@@ -102,15 +108,24 @@ class RollFile:
 
     def _rolls(self, task: str) -> Iterator[Events]:
         self.rolls = self.resends = self.voids = 0
-        self._screens = [screen := FileScreen(self._dice)]
+        self._screens = []
+        screen = self._new_screen()
         for events in self._ordered(task, screen):
             self.rolls += len(events.faces.data)
             yield events
         if self._recording.numbers.look_wrong() and not screen.has_a_sound_table():
             raise self._recording.numbers.refusal()
+        if not self._lessons and any(one.repeats_at_once() for one in self._screens):
+            raise _RepeatsCountedError
         self._recording.list_bad_events()
         if not self.rolls:
             raise DicewatchError(self._why_no_rolls())
+
+    def _new_screen(self) -> FileScreen:
+        self._screens.append(screen := FileScreen(self._dice))
+        for earlier in self._lessons:
+            screen.expect_repeats(earlier)
+        return screen
 
     def _why_no_rolls(self) -> str:
         if causes := self._recording.causes.commonest():
@@ -136,7 +151,7 @@ class RollFile:
 
     def _sorted(self, batches: Iterator[Events], task: str) -> Iterator[Events]:
         """A replay with no `seq` is plainest in the order of arrival, so that is looked at first."""
-        self._screens.append(screen := FileScreen(self._dice))
+        screen = self._new_screen()
         total = done = 0
 
         def fresh() -> Iterator[Events]:

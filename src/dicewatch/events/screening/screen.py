@@ -12,7 +12,7 @@ from dicewatch.events.screening.clocks import Clocks
 from dicewatch.events.screening.echoes import EXCUSED, RESENT
 from dicewatch.events.screening.faults import Dice, all_faults
 from dicewatch.events.screening.fingerprints import COUNT, Fingerprints, oldest
-from dicewatch.events.screening.records import FeedRecords, RecordChanges
+from dicewatch.events.screening.records import REPLAY, FeedRecords, RecordChanges
 from dicewatch.events.screening.resends import sift
 from dicewatch.events.screening.strays import excuse_misnumbered, is_sound
 from dicewatch.events.screening.tables import Tables
@@ -142,6 +142,21 @@ class FileScreen:
 
     def _sift(self, events: Events, codes: Integers) -> Bytes:
         return sift(events, codes, self._feeds.records, self._prints, self._dice.n_faces, wary=False)
+
+    def repeats_at_once(self) -> bool:
+        """Whether a table proved to. Its first copies were counted before that."""
+        return bool(len(self._repeating()))
+
+    def expect_repeats(self, earlier: "FileScreen") -> None:
+        """Believe from the start what an earlier pass came to believe."""
+        known = earlier._repeating()
+        codes = self._feeds.codes(earlier._feeds.names.column().take(known))
+        for field in ("surprise", "varied"):
+            self._feeds.records[field][codes] = earlier._feeds.records[field][known]
+
+    def _repeating(self) -> Integers:
+        records = self._feeds.records
+        return np.flatnonzero(records["varied"].any(1) & (records["fault_events"][:, REPLAY] > 0))
 
     def has_a_sound_table(self) -> bool:
         return bool(is_sound(self._feeds.records).any())
