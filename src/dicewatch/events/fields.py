@@ -7,7 +7,7 @@ import math
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from dicewatch.events.dialect import Dialect as Dialect
+from dicewatch.events.dialect import Dialect
 
 UNRATED_PREFIX = "table:"
 

@@ -68,7 +68,7 @@ class ReadOptions:
     """How one file writes its rolls."""
 
     dialect: Dialect
-    dates: "str | TimeReader | None" = None
+    dates: str | None = None
     sheet: str | None = None
 
     @cached_property
@@ -76,11 +76,7 @@ class ReadOptions:
         """For tables alone, since it loads Arrow."""
         from dicewatch.offline.formats.times import TimeReader
 
-        return (
-            self.dates
-            if isinstance(self.dates, TimeReader)
-            else TimeReader(self.dialect.timezone, self.dates)
-        )
+        return TimeReader(self.dialect.timezone, self.dates)
 
 
 def constant(value: object, size: int) -> Coded:
