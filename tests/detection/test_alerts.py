@@ -124,6 +124,7 @@ def test_the_alert_names_the_bias(crooked, suspected):
     [ended] = alerts(found, "ended")
     assert ended.suspected == suspected
     assert "are suspected: " in ended.summary
+    assert " came too " not in ended.summary
     assert "at most one such alert in 1,000,000 rolls" in ended.summary
 
 

@@ -69,6 +69,11 @@ def test_the_alert_names_what_is_wrong_with_the_throws(dice, suspected, words):
     assert words in raised.summary + ended.summary
 
 
+def test_a_stuck_reading_is_still_named_when_the_alert_ends_on_another_throw():
+    [ended] = final(watch(thrown(pair([1], [2]), 20) + thrown(pair([3], [3]), 1, time=START + HOUR)))
+    assert ended.suspected == Suspected("stuck", [1, 2])
+
+
 def test_the_order_of_the_dice_does_not_matter_to_the_throws_evidence():
     throws = thrown(pair((1, 2, 6), (3, 4, 5)), 60)
     [given], [ascending] = (

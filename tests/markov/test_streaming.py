@@ -139,7 +139,7 @@ def interleaved_paths():
     symbols = np.random.default_rng(0).integers(4, size=600, dtype=np.uint8)
     decided, paths = np.empty(5, np.uint8), [[], [], []]
     for at, symbol in enumerate(symbols):
-        slots = [array.copy() for array in slots]
+        slots = slots._make(array.copy() for array in slots)
         count, _, _ = push(3, tables, slots, new_workspace(3), at % 3, symbol, decided)
         paths[at % 3] += decided[:count].tolist()
     for slot, path in enumerate(paths):

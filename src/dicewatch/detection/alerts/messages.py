@@ -113,7 +113,7 @@ class Alerts:
             return []
         if action == rule.REVISE:
             return [self._next_revision(dossier, subject, "updated", subject.bias())]
-        at_peak = subject.record["peak_rolls"] + RECENT_FACES // 4 >= subject.record["rolls"]
+        at_peak = subject.record["peak_rolls"] == subject.record["rolls"]
         alert = self._next_revision(dossier, subject, "ended", subject.bias() if at_peak else None)
         clear(subject.evidence, subject.row)  # the bound holds only if evidence raises one alert
         return [alert]

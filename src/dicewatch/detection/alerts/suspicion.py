@@ -114,7 +114,7 @@ class Describer:
         )
 
     def summary(self, alert: Alert, pattern: str, bound: float) -> str:
-        seen, expected, named = alert.face_counts, alert.expected_counts, alert.suspected.faces
+        seen, named = alert.face_counts, alert.suspected.faces
         if pattern:
             finding, named = f"{pattern} is suspected, on the evidence of {sum(seen):,} rolls", []
         else:
@@ -124,17 +124,10 @@ class Describer:
                 f"{_PHRASES[kind].format(_faces(named))} are suspected{when}: {shown:,} of {sum(seen):,} rolls"
                 f" showed {'those faces' if len(named) > 1 else 'it'}, against {due:,.1f} expected"
             )
-        scores = dict(enumerate(_scores(seen, expected), self._first_face))
-        for sign, side in ((1, "too often"), (-1, "too seldom")):
-            if faces := [
-                face for face, score in scores.items() if sign * score >= _CLEARLY_OFF and face not in named
-            ]:
+        for side, faces in self._also_off(alert, named).items():
+            if faces:
                 shown, due = self._tally(alert, faces)
-                finding += (
-                    f"; {_faces(faces)} came {side} ({shown:,} times, against {due:,.1f})"
-                    if shown
-                    else f"; {_faces(faces)} never came"
-                )
+                finding += f"; {_faces(faces)} came {side}: {shown:,} against {due:,.1f}"
         doubt = (
             "Fair dice are" if alert.subject == "gambler" else "The dice at this table, or their reader, are"
         )
@@ -147,6 +140,20 @@ class Describer:
             f"{doubt} in doubt, and {finding}{carried}; "
             f"on average, fair dice raise at most one such alert in {bound:,.0f} rolls."
         )
+
+    def _also_off(self, alert: Alert, named: list[int]) -> dict[str, list[int]]:
+        """The other faces that are off by more than the named ones make them."""
+        seen, expected, (shown, due) = alert.face_counts, alert.expected_counts, self._tally(alert, named)
+        left = (sum(seen) - shown) / max(sum(seen) - due, 1e-9)
+        scores = dict(enumerate(_scores(seen, [count * left for count in expected]), self._first_face))
+        others = {face: score for face, score in scores.items() if face not in named}
+        # A face that is never read is most likely read as another.
+        misread = alert.suspected.kind == "missing" and len(named) == 1
+        often = min(max(max(others.values(), default=0), 1), _CLEARLY_OFF) if misread else _CLEARLY_OFF
+        return {
+            "too often": [face for face, score in others.items() if score >= often],
+            "too seldom": [face for face, score in others.items() if score <= -_CLEARLY_OFF],
+        }
 
     def _tally(self, alert: Alert, faces: list[int]) -> tuple[int, float]:
         indexes = [face - self._first_face for face in faces]
