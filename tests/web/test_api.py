@@ -56,6 +56,7 @@ async def test_history_filters_and_pages_as_a_plain_search_would(site, console):
         ({"from": moment, "to": moment}, lambda it: it.start <= moment <= it.end),
         ({"to": moment[:10]}, lambda it: it.start[:10] <= moment[:10]),
         ({"state": "closed"}, lambda it: it.gambler_id == "g0"),
+        ({"state": "unfounded", "table": "T0"}, lambda it: (it.gambler_id, it.table_ids) == ("g0", ["T0"])),
         ({"id": alerts[9].id}, lambda it: it is alerts[9]),
     ]
     for query, matches in questions:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +16,7 @@ from dicewatch.stream.kafka.batches import Record, Records
 log = logging.getLogger(__name__)
 
 Message = TypeVar("Message")
-State = Literal["untaken", "open", "new", "acknowledged", "closed", "live", "ended", "withdrawn"]
+State = Literal["untaken", "open", CaseState, Outcome, "live", "ended", "withdrawn"]
 Order = Literal["latest raised", "latest ended", "latest arrived", "strongest"]
 
 # The narrow rows stand apart from the bodies, so that a search that no index serves is still quick.
@@ -50,9 +50,8 @@ WHERE excluded.revision >= revision"""
 _STATES: dict[State, str] = {
     "untaken": "untaken AND calls",
     "open": "state != 'closed'",
-    "new": "state = 'new'",
-    "acknowledged": "state = 'acknowledged'",
-    "closed": "state = 'closed'",
+    **{state: f"state = '{state}'" for state in get_args(CaseState)},
+    **{outcome: f"state = 'closed' AND outcome = '{outcome}'" for outcome in get_args(Outcome)},
     "live": "live",
     "ended": "NOT live",
     "withdrawn": "withdrawn",

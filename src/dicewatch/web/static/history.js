@@ -5,7 +5,7 @@ import * as parts from "./parts.js";
 import * as words from "./words.js";
 
 const STATES = {
-  "": "Any", untaken: "Not taken", acknowledged: "In hand", closed: "Closed",
+  "": "Any", untaken: "Not taken", acknowledged: "In hand", closed: "Closed", ...parts.OUTCOMES,
   live: "Not ended", ended: "Ended", withdrawn: "Withdrawn",
 };
 
