@@ -7,7 +7,7 @@ import time
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import NewPartitions, NewTopic
 
 from dicewatch.stream.kafka.pacing import TRANSACTION_TIMEOUT
 from tests.support import dying
@@ -223,4 +223,20 @@ def test_losing_the_coordinator_of_three_brokers(start_cluster, tmp_path):
         wait_for(lambda: daemon.metric("dicewatch_rolls_total") == len(events), "the rest of the rolls")
         deployment.send(floor.closing())
         assert_outputs_become(deployment, deployment.scan(events))
+
+    # A rolls topic of one replica, with a partition on a broker that is then lost.
+    cluster.start()
+    with Deployment(cluster.bootstrap, tmp_path, shards=1, stall_timeout=5) as deployment:
+        lone = NewTopic(deployment.rolls_topic, 2, replica_assignment=[[0], [1]])
+        deployment.admin.create_topics([lone])[lone.topic].result(60)
+        daemon = deployment.start().ready()
+        assert f"{lone.topic} has 1." in wait_for(lambda: daemon.notices("few_replicas"))[0]
+        daemon.stop()
+        cluster.stop(1)
+        producer = Producer(deployment.client)
+        producer.produce(lone.topic, json.dumps(events[0]), partition=0)
+        assert producer.flush(60) == 0
+        daemon = deployment.start()
+        wait_for(lambda: daemon.metric("dicewatch_rolls_total") == 1, "the other partition's roll")
+        assert f"cannot read {lone.topic}[1]" in daemon.complaint()
     cluster.kill()

@@ -134,6 +134,28 @@ def test_however_slowly_a_backlog_is_read_its_events_wait_only_seconds(shift):
     assert longest <= (8 if shift else 3)
 
 
+@pytest.mark.parametrize(
+    ("state", "patience"), [("unanswered", 3), ("only rejected", 16), ("throttled", None)]
+)
+def test_how_long_the_others_wait_for_a_partition_that_brings_nothing(monkeypatch, state, patience):
+    second = 0
+    monkeypatch.setattr("time.monotonic", lambda: 100 + second)
+    inputs = Inputs("rolls", 1)
+    for partition in range(2):
+        inputs.add(partition, Position(0))
+    live, other = inputs.cursors
+    add_events(inputs, 0, [("T", OPENING)])
+    other.note_ends(*[0 if state == "unanswered" else 10**6] * 2, asked_at=90)
+    for second in range(60):
+        live.note_ends(1, 1, 100 + second if state != "throttled" else 90)
+        if state == "only rejected":
+            add_events(inputs, 1, [("", OPENING)])
+            other.asked_at = live.asked_at
+        if inputs.release(2**24).events:
+            break
+    assert second == (patience or 59)
+
+
 def test_what_is_held_never_outgrows_a_checkpoint(monkeypatch):
     monkeypatch.setattr("dicewatch.stream.router.inputs._MOST_HELD_BYTES", 500)
     inputs, chance = Inputs("rolls", 1), random.Random(2)

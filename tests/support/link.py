@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tests.support.kafka import HOST, free_port
 
-FETCH, METADATA, FIND_COORDINATOR, API_VERSIONS, CREATE_TOPICS = 1, 3, 10, 18, 19
+PRODUCE, FETCH, METADATA, FIND_COORDINATOR, API_VERSIONS, CREATE_TOPICS = 0, 1, 3, 10, 18, 19
 
 
 class Link:

@@ -11,6 +11,7 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.messages import ModelVersion, format_time
 from dicewatch.settings import Settings
 from dicewatch.stream.control import Control, now_ms
+from dicewatch.stream.kafka.clients import timeout_unless_throttled
 from dicewatch.stream.kafka.connection import connect
 from dicewatch.stream.kafka.wire import Broker
 from dicewatch.stream.router.coordinator import can_pin
@@ -21,20 +22,20 @@ _PIN_PATIENCE = 10
 
 
 async def live_model(settings: Settings) -> Live:
-    async with connect(settings) as broker, asyncio.timeout(_DEADLINE):
+    async with connect(settings) as broker, timeout_unless_throttled(_DEADLINE):
         return _live(await Control.read(broker, settings))
 
 
 async def model_history(settings: Settings) -> list[ModelVersion]:
     """Oldest first."""
-    async with connect(settings) as broker, asyncio.timeout(_DEADLINE):
+    async with connect(settings) as broker, timeout_unless_throttled(_DEADLINE):
         await Control.read(broker, settings)
         return await _history(broker, settings)
 
 
 async def pin_model(settings: Settings, version: int | None, *, pinned: bool) -> Live | None:
     """Pin a version (None: the live one), or unpin. Returns the result, or None if no daemon has acted yet."""
-    async with connect(settings) as broker, asyncio.timeout(_DEADLINE):
+    async with connect(settings) as broker, timeout_unless_throttled(_DEADLINE):
         control = await Control.read(broker, settings)
         live = _live(control)
         model = live.model if pinned else None
@@ -47,13 +48,13 @@ async def pin_model(settings: Settings, version: int | None, *, pinned: bool) ->
                     f"model {version} has other states than the configured model (DICEWATCH_MODEL)"
                 )
         pin = Pin(live.pin_number + 1, model, request=secrets.token_hex(8))
-        await control.write("pin", pin)
+        offset = await control.write("pin", pin)
     following = asyncio.create_task(control.follow())
     try:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PIN_PATIENCE):
                 while _live(control).pin_request != pin.request:
-                    if control.get("pin", Pin) != pin:
+                    if control.offsets.get("pin", 0) > offset:
                         raise DicewatchError(
                             "another pin or unpin came just after this one: see `dicewatch model`"
                         )
@@ -66,13 +67,13 @@ async def pin_model(settings: Settings, version: int | None, *, pinned: bool) ->
 
 
 async def list_gaps(settings: Settings) -> list[Gap]:
-    async with connect(settings) as broker, asyncio.timeout(_DEADLINE):
+    async with connect(settings) as broker, timeout_unless_throttled(_DEADLINE):
         return (await Control.read(broker, settings)).gaps()
 
 
 async def accept_gaps(settings: Settings, ids: list[str]) -> list[Gap]:
     """With no ids, all that are waiting. Returns those accepted now."""
-    async with connect(settings) as broker, asyncio.timeout(_DEADLINE):
+    async with connect(settings) as broker, timeout_unless_throttled(_DEADLINE):
         control = await Control.read(broker, settings)
         if unknown := set(ids) - {gap.id for gap in control.gaps()}:
             raise DicewatchError(f"there is no gap {min(unknown)!r}: see `dicewatch gaps`")

@@ -31,6 +31,8 @@ class Control:
         self.heard = time.monotonic()
         self.written_at: dict[str, float] = {}
         """When each key was last seen to be written, while following."""
+        self.offsets: dict[str, int] = {}
+        """Of each key's last record, while following."""
 
     @classmethod
     async def read(cls, broker: Broker, settings: Settings) -> Self:
@@ -54,6 +56,7 @@ class Control:
             self.heard = time.monotonic()
             for _, record in batch:
                 self._note(record.key, record.value)
+                self.offsets[record.key.decode()] = record.offset
                 if is_news:
                     self.written_at[record.key.decode()] = self.heard
             if caught_up:
@@ -85,11 +88,13 @@ class Control:
     def record(self, key: str, value: Struct) -> Outgoing:
         return Outgoing(self._settings.topic("control"), 0, key.encode(), dump(value))
 
-    async def write(self, key: str, value: Struct) -> None:
+    async def write(self, key: str, value: Struct) -> int:
+        """Returns the record's offset."""
         record = self.record(key, value)
         async with Producer(client_options(self._settings)) as producer:
-            await producer.send([record])
+            (offset,) = await producer.send([record])
         self._note(record.key, record.value)
+        return offset
 
     def gaps(self) -> list[Gap]:
         ids = [key.removeprefix("gap/") for key in self._values if key.startswith("gap/")]

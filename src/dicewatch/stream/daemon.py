@@ -16,6 +16,7 @@ from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
 from dicewatch.stream.control import Control
 from dicewatch.stream.inspector import Inspector
+from dicewatch.stream.kafka.clients import timeout_unless_throttled
 from dicewatch.stream.kafka.connection import client_options, connect
 from dicewatch.stream.kafka.membership import Membership
 from dicewatch.stream.kafka.wire import Broker
@@ -88,7 +89,7 @@ class Daemon:
 
     async def _check_deployment(self) -> tuple[Control, Layout]:
         settings = self._settings
-        async with connect(settings) as broker, asyncio.timeout(60):
+        async with connect(settings) as broker, timeout_unless_throttled(60):
             await broker.check_versions()
             topics = await ensure_topics(broker, settings, optional_too=True)
             control = await Control.read(broker, settings)

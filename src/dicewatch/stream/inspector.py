@@ -9,7 +9,7 @@ import time
 from dicewatch.stream.agreement import differences, shared_settings
 from dicewatch.stream.kafka.connection import explain
 from dicewatch.stream.kafka.pacing import THROTTLES
-from dicewatch.stream.kafka.wire import Broker, KafkaError
+from dicewatch.stream.kafka.wire import Broker
 from dicewatch.stream.monitoring.notices import KINDS, SHARED_KINDS
 from dicewatch.stream.monitoring.status import Status
 from dicewatch.stream.stored.control import Live, SharedNotice
@@ -94,7 +94,7 @@ class Inspector:
                     told[kind] = now
                     if not text:
                         del told[kind]
-                    with contextlib.suppress(KafkaError, TimeoutError):  # the workers report Kafka's faults
+                    with contextlib.suppress(Exception):  # the workers report Kafka's faults
                         await self._control.write(f"notice/{kind}", SharedNotice(text))
 
     async def _inspect_topics(self) -> None:
@@ -102,9 +102,10 @@ class Inspector:
             try:
                 async with Broker(self._context.options) as broker:
                     self._of_topics = await self._topic_notices(broker)
-            except (KafkaError, TimeoutError) as error:
+            except Exception as error:
                 log.debug("cannot inspect the topics", extra={"cause": explain(error)})
             await asyncio.sleep(min(_TOPIC_SECONDS, self._context.settings.stall_timeout))
+            await asyncio.sleep(10 * _TOPIC_SECONDS * THROTTLES.sparing_requests)
 
     async def _topic_notices(self, broker: Broker) -> dict[str, str]:
         settings, notices = self._context.settings, {}

@@ -65,6 +65,7 @@ class Reporter:
             await asyncio.sleep(10 if THROTTLES.recent() else 1)  # a quota is better spent on rolls
             tables = [table for router in self._routers() for table in router.tables.activity()]
             gamblers = [one for shard in self._shards() for one in shard.new_summaries(_SUMMARIES_PER_SHARD)]
+            gamblers += [one for router in self._routers() for one in router.new_summaries()]
             rejecting = next(filter(None, [self._check_feed(router) for router in self._routers()]), None)
             parts = [
                 slice(i, i + _ENTRIES_PER_REPORT)

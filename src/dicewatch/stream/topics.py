@@ -8,6 +8,7 @@ from aiokafka import errors
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
+from dicewatch.stream.kafka.clients import timeout_unless_throttled
 from dicewatch.stream.kafka.wire import Broker, TopicInfo
 
 _DAY_MS = 86_400_000
@@ -121,7 +122,7 @@ async def ensure_topics(
                 raise DicewatchError(
                     f"topic {topic.name} is missing and {why}: see `dicewatch topics`"
                 ) from None
-    async with asyncio.timeout(15):
+    async with timeout_unless_throttled(15):
         while created - found.keys():
             await asyncio.sleep(0.05)
             found = await broker.topics(names)

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka.client import ConnectionGroup
@@ -9,6 +11,7 @@ from aiokafka.client import ConnectionGroup
 from dicewatch.stream.kafka.pacing import THROTTLES, Quota
 
 _QUOTA_BY_API_KEY: dict[int, Quota] = {0: "produce", 1: "fetch"}
+_HEARTBEAT = 12
 
 
 class Mutes:
@@ -32,6 +35,37 @@ class Mutes:
             self._until[node, group] = time.monotonic() + seconds
             THROTTLES.note(_QUOTA_BY_API_KEY.get(request.API_KEY, "request"), seconds)
         return response
+
+
+@asynccontextmanager
+async def timeout_unless_throttled(seconds: float) -> AsyncIterator[None]:
+    """Like `asyncio.timeout`, but it begins again if a broker has throttled this process meanwhile."""
+
+    async def watch() -> None:
+        seen = None
+        while seen != THROTTLES.seconds:
+            seen = THROTTLES.seconds
+            await asyncio.sleep(seconds)
+        timeout.reschedule(0)
+
+    async with asyncio.timeout(None) as timeout:
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
+
+
+def spare_heartbeats(consumer: Any, seconds: float) -> None:
+    """Under a quota on requests, send each that much later."""
+    client, send = consumer._client, consumer._client.send
+
+    async def send_later(node: int, request: Any, **options: Any) -> Any:
+        if request.API_KEY == _HEARTBEAT and THROTTLES.sparing_requests:
+            await asyncio.sleep(seconds)
+        return await send(node, request, **options)
+
+    client.send = send_later
 
 
 def hidden_cause(producer: Any) -> BaseException | None:

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
 from dicewatch.settings import Settings
-from dicewatch.stream.kafka.clients import abandon
+from dicewatch.stream.kafka.clients import abandon, spare_heartbeats
 from dicewatch.stream.kafka.connection import explain
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
                 consumer_timeout_ms=10_000,
                 partition_assignment_strategy=[self],
             )
+            spare_heartbeats(self._consumer, self._settings.session_timeout / 4)
             try:
                 self._consumer.subscribe([self._topic], listener=self)
                 # aiokafka can stay alive and never rejoin, so being outside the group has a deadline.

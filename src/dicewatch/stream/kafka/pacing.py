@@ -14,7 +14,7 @@ _LONGEST_TRANSACTION_TIMEOUT = 360  # brokers allow 15 minutes by default
 
 _QUOTA_WINDOW_SECONDS = 11  # over which a broker measures a client, by default
 _LONGEST_REQUEST_THROTTLE = 1
-_LONGEST_BACKOFF = 4
+_LONGEST_BACKOFF = 6
 _LEAST_RATE = 2**14
 _REMEMBER_SECONDS = 30
 
@@ -45,7 +45,8 @@ class TransactionPace:
     """One worker's. It outlives a producer, so that a transaction that took too long is not tried again as it was."""
 
     def __init__(self) -> None:
-        self.allowance = Allowance(2**20, least=2**17, most=2**24, seconds=4, growth=2)
+        # A quota lets ten seconds' worth through at once. Grown faster, the next would outlast its timeout.
+        self.allowance = Allowance(2**19, least=2**17, most=2**24, seconds=4, growth=1.5)
         self.timeout = TRANSACTION_TIMEOUT
 
     def note_overrun(self, size: int) -> None:
@@ -65,25 +66,28 @@ class FetchPace:
     def __init__(self) -> None:
         self.free_at = 0.0
         self._rate, self._rate_at = math.inf, 0.0
-        self._refusals = 0
+        self._refusals, self._refused_at, self._eased_at = 0, 0.0, 0.0
         self._served: deque[tuple[float, int]] = deque()
 
     def rate(self, now: float) -> float:
         """Bytes a second. It rises until the next refusal."""
         return float(self._rate * 1.1 ** min(now - self._rate_at, 600))
 
-    def note_served(self, size: int, now: float) -> None:
+    def note_served(self, size: int, asked_at: float, now: float) -> None:
         self._served.append((now, size))
         self._forget(now)
-        self._refusals, self.free_at = 0, max(self.free_at, now) + size / self.rate(now)
+        if asked_at > self._eased_at:
+            self._refusals, self._eased_at = max(0, self._refusals - 1), now
+        self.free_at = max(self.free_at, now) + size / self.rate(now)
 
-    def note_refused(self, throttle: float, quota: Quota, now: float) -> None:
+    def note_refused(self, throttle: float, quota: Quota, asked_at: float, now: float) -> None:
         self._forget(now)
         served = sum(size for _, size in self._served) / _QUOTA_WINDOW_SECONDS
         # Under a quota on requests, smaller fetches would only make more of them.
         self._rate, self._rate_at = max(_LEAST_RATE, 0.9 * served) if quota == "fetch" else math.inf, now
-        self._refusals += now >= self.free_at
-        backoff = min(0.05 * 2 ** min(self._refusals, 10), _LONGEST_BACKOFF)
+        if asked_at > self._refused_at:  # fetches that were under way together count once
+            self._refusals, self._refused_at = min(self._refusals + 1, 6), now
+        backoff = min(0.1 * 2**self._refusals, _LONGEST_BACKOFF)
         self.free_at = max(self.free_at, now + max(throttle, backoff))
 
     def _forget(self, now: float) -> None:
@@ -104,7 +108,12 @@ class Throttles:
 
     def quota_behind(self, request: Quota, seconds: float) -> Quota:
         """A broker does not say. But only the quota on requests touches those that carry no records."""
-        return "request" if seconds <= _LONGEST_REQUEST_THROTTLE and "request" in self.recent() else request
+        return "request" if seconds <= _LONGEST_REQUEST_THROTTLE and self.sparing_requests else request
+
+    @property
+    def sparing_requests(self) -> bool:
+        """Routine requests must then be rare: if they alone use the quota up, no fetch is ever served."""
+        return "request" in self.recent()
 
     def recent(self) -> list[Quota]:
         return [quota for quota, at in self._latest.items() if at > time.monotonic() - _REMEMBER_SECONDS]

@@ -31,6 +31,7 @@ KafkaError: type[Exception] = errors.KafkaError
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _EARLIEST, _LATEST = -2, -1
 _RETRY_SECONDS = 0.2
+_SPARING_WAIT_SECONDS = 5
 _TIMEOUT_MS = 8000
 _LEAST_BATCH_BYTES = 16  # fewer are the useless start of one
 
@@ -134,6 +135,7 @@ class Broker:
         pace = THROTTLES.fetch_paces[leader]
         if (delay := pace.free_at - time.monotonic()) > 0.001:
             await asyncio.sleep(delay)
+        wait = _SPARING_WAIT_SECONDS if wait and THROTTLES.sparing_requests else wait
         asked_at, wanted = time.monotonic(), defaultdict(list)
         # The broker fills its answer in this order.
         for cursor in sorted(cursors, key=lambda cursor: cursor.served_at):
@@ -150,11 +152,11 @@ class Broker:
         answers = {(topic, answer[0]): answer for topic, some in response.topics for answer in some}
         if not answers:
             throttle = response.throttle_time_ms / 1000
-            pace.note_refused(throttle, THROTTLES.quota_behind("fetch", throttle), now)
+            pace.note_refused(throttle, THROTTLES.quota_behind("fetch", throttle), asked_at, now)
             return
         served = sum(len(answer[-1] or b"") for answer in answers.values())
-        pace.note_served(served, now)
-        self._allowance.note(served, now - asked_at)
+        pace.note_served(served, asked_at, now)
+        self._allowance.note(served, now - asked_at - wait)
         for cursor in cursors:
             if answer := answers.get((cursor.topic, cursor.partition)):
                 await self._accept(cursor, answer, asked_at)

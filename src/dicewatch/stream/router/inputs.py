@@ -30,8 +30,10 @@ class Inputs:
         self.intakes: dict[int, Intake] = {}
         self._restored_epochs: dict[int, int] = {}
         self._more_due = False
-        self._left: dict[int, int] = {}
-        """How many events each window held after the last release."""
+        self._left: dict[int, tuple[int, int]] = {}
+        """After the last release: each partition's next offset, and how many events its window held."""
+        self._barren: dict[int, tuple[float, float]] = {}
+        """From when to when a backlog has brought only rejections, or other types of event."""
         self._silent_since: dict[int, float] = {}
         self._mark: tuple[float, dict[int, int]] | None = None
         self._watermarked_at = time.monotonic()
@@ -88,8 +90,10 @@ class Inputs:
             if not (intake := self.intakes[partition]).rereading:
                 events += intake.window.release(float("inf"))
                 positions[partition] = intake.position()
-        self._left = {partition: len(intake.window) for partition, intake in self.intakes.items()}
-        moved = {partition for partition, count in held.items() if self._left[partition] < count}
+        self._left = {p: (intake.cursor.offset, len(intake.window)) for p, intake in self.intakes.items()}
+        moved = {
+            partition for partition, count in held.items() if len(self.intakes[partition].window) < count
+        }
         return Release(events, moved, positions)
 
     def _awaited(self, now: float) -> dict[int, bool]:
@@ -98,17 +102,25 @@ class Inputs:
         awaited = {}
         for partition, intake in self.intakes.items():
             cursor, has_room = intake.cursor, self.has_room(intake)
-            # One that was served, yet holds no more than before, brings only rejections or other types of event.
-            has_grown = intake.rereading or len(intake.window) > self._left.get(partition, 0)
-            is_barren = cursor.behind and cursor.served_at >= fresh and not has_grown
-            is_silent = bool(cursor.trouble) or cursor.asked_at < fresh or is_barren
-            if is_silent and has_room and not cursor.fetched:
+            is_silent = bool(cursor.trouble) or cursor.asked_at < fresh
+            if self._barren_seconds(partition, now) > _PATIENCE_SECONDS[True]:
+                awaited[partition] = False
+            elif is_silent and has_room and not cursor.fetched:
                 since = self._silent_since.setdefault(partition, now)
                 awaited[partition] = now - since < _PATIENCE_SECONDS[cursor.behind]
             else:
                 self._silent_since.pop(partition, None)
                 awaited[partition] = cursor.behind or not has_room
         return awaited
+
+    def _barren_seconds(self, partition: int, now: float) -> float:
+        intake, (offset, count) = self.intakes[partition], self._left.get(partition, (0, 0))
+        if intake.rereading or len(intake.window) > count or not intake.cursor.behind:
+            self._barren.pop(partition, None)
+        elif intake.cursor.offset > offset:
+            self._barren[partition] = self._barren.get(partition, (now, now))[0], now
+        first, last = self._barren.get(partition, (0, 0))
+        return last - first
 
     def watermark(self) -> float | None:
         """Note where the partitions end, and when; once all of that is routed, return that monotonic time."""

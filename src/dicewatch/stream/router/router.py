@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from dicewatch.detection.detector import check_change
 from dicewatch.errors import DicewatchError
-from dicewatch.events.activity import Rejecting
+from dicewatch.events.activity import Rejecting, VisitSummary
 from dicewatch.events.decoders.registered import UnknownSchemasError
 from dicewatch.events.messages import Rejected
 from dicewatch.events.screening.rejections import RejectionWatch
 from dicewatch.events.screening.tables import Tables
 from dicewatch.stream.control import now_ms
+from dicewatch.stream.kafka.pacing import THROTTLES
 from dicewatch.stream.kafka.producing import Outgoing
 from dicewatch.stream.kafka.wire import LogChangedError, TopicInfo
 from dicewatch.stream.monitoring.health import LONGEST_WATERMARK_INTERVAL
@@ -63,6 +64,9 @@ class Router(Worker):
     @property
     def tables(self) -> Tables:
         return self._packer.screen.tables
+
+    def new_summaries(self) -> list[VisitSummary]:
+        return self._packer.new_summaries()
 
     def rejecting(self) -> Rejecting | None:
         return self._rejections.current(now_ms())
@@ -176,7 +180,9 @@ class Router(Worker):
         wait = wait if may_wait and not inputs.behind else 0
         await self.broker.poll(inputs.hungry(), wait, size, patience=2 * POLL_SECONDS)
         # Before anything fetched is used: the topic may have been made again while this process was paused.
-        if time.monotonic() - self._checked_at > _TOPIC_CHECK_SECONDS:
+        if time.monotonic() - self._checked_at > _TOPIC_CHECK_SECONDS * (
+            10 if THROTTLES.sparing_requests else 1
+        ):
             await self._check_topic()
         if self._clock.jumped:
             raise DicewatchError("this instance's clock has jumped")
