@@ -3,6 +3,7 @@ import random
 import pytest
 
 from dicewatch.offline.report.charts import strip
+from dicewatch.offline.report.replay import OneGambler
 from dicewatch.simulation.floor import OPENING_TIME
 from dicewatch.simulation.real_floor import RealFloor
 from tests.support.roll_files import NOON
@@ -27,24 +28,25 @@ def visits(*each):
 def test_the_curve_crosses_the_threshold_at_the_deciding_roll(scanned, monkeypatch, chunk_bytes):
     monkeypatch.setattr("dicewatch.offline.formats.source.CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr("dicewatch.offline.ordering.HELD_ROWS", 1)
-    monkeypatch.setattr("dicewatch.offline.report.replay.WINDOW_ROLLS", 60)
+    monkeypatch.setattr("dicewatch.offline.report.trace.WINDOW_ROLLS", 60)
+    monkeypatch.setattr("dicewatch.offline.report.replay._HELD_THROWS", 120)
     visit = throws(200) + ["6 6"] * 12 + throws(200, seed=1)
     result = scanned(visits(throws(15) + ["6 6"] * 2, visit, throws(9)))
-    [alert], [replay] = result.digest.alerts, result.survey.replays
-    crossing = next(throw for throw in replay.throws if throw.evidence >= alert.threshold)
+    [alert], [trace] = result.digest.alerts, result.survey.traces
+    crossing = next(throw for throw in trace.throws if throw.evidence >= alert.threshold)
     assert (crossing.time, crossing.first_roll // 2) == (alert.raised_at, alert.raised_at_roll // 2)
-    first = replay.throws[0].first_roll // 2
+    first = trace.throws[0].first_roll // 2
     assert first > 150
-    assert [" ".join(map(str, throw.faces)) for throw in replay.throws] == visit[first : first + 30]
-    assert replay.segments == result.digest.segments[:1]
+    assert [" ".join(map(str, throw.faces)) for throw in trace.throws] == visit[first : first + 30]
+    assert trace.segments == result.digest.segments[:1]
 
 
 def test_the_strip_marks_the_segments_and_the_deciding_roll_in_the_detectors_visits(scanned):
     result = scanned(visits(throws(9) + ["6 6"] * 4, ["6 6"] * 9 + throws(20, seed=2)))
-    [alert], [replay] = result.digest.alerts, result.survey.replays
+    [alert], [trace] = result.digest.alerts, result.survey.traces
     dice = {
         (row.first.visit_start, roll): die
-        for row in strip(replay)
+        for row in strip(trace)
         for roll, die in enumerate((die for throw in row.throws for die in throw.dice), row.first.first_roll)
     }
     assert len(dice) == 2 * (13 + 29)
@@ -61,11 +63,9 @@ def test_the_strip_marks_the_segments_and_the_deciding_roll_in_the_detectors_vis
 @pytest.mark.parametrize("faces", [(4, 5, 6), (1, 2, 3), (1, 3, 5)])
 def test_the_crooked_stretch_is_the_one_that_stands_out(scanned, faces):
     result = scanned(visits(throws(100) + throws(30, faces) + throws(100, seed=1)))
-    [replay] = result.survey.replays
-    shown = [throw for row in strip(replay) for throw in row.throws]
-    shaded = {
-        number for number, throw in enumerate(shown, replay.throws[0].first_roll // 2) if throw.in_climb
-    }
+    [trace] = result.survey.traces
+    shown = [throw for row in strip(trace) for throw in row.throws]
+    shaded = {number for number, throw in enumerate(shown, trace.throws[0].first_roll // 2) if throw.in_climb}
     assert len(shaded & set(range(100, 130))) >= 22
     assert len(shaded - set(range(100, 130))) <= 4
     assert not any(die.favoured for throw in shown for die in throw.dice if die.face not in faces)
@@ -85,14 +85,22 @@ def test_every_alert_of_a_real_floor_is_replayed_to_the_same_evidence(scanned):
         if not (table == "T6" and hour < 24)
     )
     alerts = {alert.id for alert in result.digest.alerts if not alert.withdrawn}
-    assert sorted(replay.finding.id for replay in result.survey.replays) == sorted(alerts)
-    assert {"g-3", "table:T1", "table:T8", "table:M1"} <= {
-        r.finding.gambler_id for r in result.survey.replays
-    }
-    for replay in result.survey.replays:
-        alert = replay.finding
-        [deciding] = [throw for throw in replay.throws if throw.time == alert.raised_at]
+    assert sorted(trace.finding.id for trace in result.survey.traces) == sorted(alerts)
+    assert {"g-3", "table:T1", "table:T8", "table:M1"} <= {r.finding.gambler_id for r in result.survey.traces}
+    for trace in result.survey.traces:
+        alert = trace.finding
+        [deciding] = [throw for throw in trace.throws if throw.time == alert.raised_at]
         assert deciding.evidence >= alert.threshold
         assert deciding.first_roll + len(deciding.faces) - 1 == alert.raised_at_roll
         if alert.subject == "gambler":
-            assert max(throw.evidence for throw in replay.throws) == pytest.approx(alert.evidence, abs=1e-3)
+            assert max(throw.evidence for throw in trace.throws) == pytest.approx(alert.evidence, abs=1e-3)
+
+
+def test_a_subject_with_many_alerts_is_replayed_once(scanned, monkeypatch):
+    fed, feed = [], OneGambler.feed
+    monkeypatch.setattr(
+        OneGambler, "feed", lambda self, events: fed.append(len(events)) or feed(self, events)
+    )
+    result = scanned(visits(*[throws(20) + ["6 6"] * 9] * 5))
+    assert len(result.survey.traces) == 5
+    assert sum(fed) == 2 * 5 * 29  # once for the page, and once for `survey`

@@ -1,4 +1,4 @@
-"""A replay, laid out as a chart of the evidence and a strip of the dice."""
+"""A trace, laid out as a chart of the evidence and a strip of the dice."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicewatch.events.messages import Alert
-from dicewatch.offline.report.replay import Replay, TracedThrow
+from dicewatch.offline.report.trace import Trace, TracedThrow
 
 _LEAST_CLIMB = 3.0  # in natural logs of evidence, as are the next two
 _CLIMB_BEYOND_LUCK = 7.0
@@ -50,12 +50,12 @@ class StripRow(NamedTuple):
     throws: list[StripThrow]
 
 
-def climbs(replay: Replay) -> list[range]:
+def climbs(trace: Trace) -> list[range]:
     """The runs of throws that built an alert's evidence. They show a crooked stretch of any kind."""
-    alert, throws = replay.finding, replay.throws
+    alert, throws = trace.finding, trace.throws
     if not isinstance(alert, Alert):
         return []
-    levels = [replay.evidence_before, *(throw.evidence for throw in throws)]
+    levels = [trace.evidence_before, *(throw.evidence for throw in throws)]
     gains = {
         rise: levels[rise.stop] - levels[rise.start]
         for rise in _rises(levels)
@@ -65,10 +65,10 @@ def climbs(replay: Replay) -> list[range]:
     return [rise for rise, gain in gains.items() if gain >= least]
 
 
-def chart(replay: Replay, threshold: float) -> Chart:
-    throws = replay.throws
+def chart(trace: Trace, threshold: float) -> Chart:
+    throws = trace.throws
     rolls = [0, *accumulate(len(throw.faces) for throw in throws)]
-    levels = [replay.evidence_before, *(throw.evidence for throw in throws)]
+    levels = [trace.evidence_before, *(throw.evidence for throw in throws)]
     # Far above the threshold, the scale would flatten the part that matters.
     top = min(max(threshold * 1.25, max(levels) * 1.05), threshold * 8)
 
@@ -82,12 +82,12 @@ def chart(replay: Replay, threshold: float) -> Chart:
     deciding = (
         (left, max(down, 0))
         for throw, (left, down) in zip(throws, curve[1:], strict=True)
-        if any(_is_deciding(replay, throw, die) for die in range(len(throw.faces)))
+        if any(_is_deciding(trace, throw, die) for die in range(len(throw.faces)))
     )
     return Chart(
         curve=curve,
         climbs=[
-            (x(rolls[climb.start]), x(rolls[climb.stop] - rolls[climb.start])) for climb in climbs(replay)
+            (x(rolls[climb.start]), x(rolls[climb.stop] - rolls[climb.start])) for climb in climbs(trace)
         ],
         levels=[(level, y(level)) for level in range(0, int(top) + 1, _round_step(top / 4))],
         rolls=[(roll, x(place)) for roll, place in _roll_ticks(throws)],
@@ -97,23 +97,23 @@ def chart(replay: Replay, threshold: float) -> Chart:
     )
 
 
-def strip(replay: Replay) -> list[StripRow]:
-    finding = replay.finding
+def strip(trace: Trace) -> list[StripRow]:
+    finding = trace.finding
     favours = isinstance(finding, Alert) and finding.suspected.kind in _KINDS_THAT_FAVOUR_FACES
     favoured = finding.suspected.faces if isinstance(finding, Alert) and favours else []
-    climbing = {index for climb in climbs(replay) for index in climb}
+    climbing = {index for climb in climbs(trace) for index in climb}
 
     def die(throw: TracedThrow, place: int) -> Die:
         in_segment = any(
             segment.visit_start == throw.visit_start
             and segment.first_roll <= throw.first_roll + place <= segment.last_roll
-            for segment in replay.segments
+            for segment in trace.segments
         )
         face = throw.faces[place]
-        return Die(face, face in favoured, in_segment, _is_deciding(replay, throw, place))
+        return Die(face, face in favoured, in_segment, _is_deciding(trace, throw, place))
 
-    rows = [StripRow(replay.throws[0], [])]
-    for index, (previous, throw) in enumerate(pairwise([replay.throws[0], *replay.throws])):
+    rows = [StripRow(trace.throws[0], [])]
+    for index, (previous, throw) in enumerate(pairwise([trace.throws[0], *trace.throws])):
         if _begins_a_row(rows[-1].first, previous, throw):
             rows.append(StripRow(throw, []))
         dice = [die(throw, place) for place in range(len(throw.faces))]
@@ -140,9 +140,9 @@ def _steep_part(levels: list[float], offset: int) -> range:
     return range(offset + int(ahead[:stop].argmin()), offset + stop)
 
 
-def _is_deciding(replay: Replay, throw: TracedThrow, place: int) -> bool:
-    focus = replay.finding.visit_start, replay.focus
-    return isinstance(replay.finding, Alert) and (throw.visit_start, throw.first_roll + place) == focus
+def _is_deciding(trace: Trace, throw: TracedThrow, place: int) -> bool:
+    focus = trace.finding.visit_start, trace.focus
+    return isinstance(trace.finding, Alert) and (throw.visit_start, throw.first_roll + place) == focus
 
 
 def _begins_a_row(row_start: TracedThrow, previous: TracedThrow, throw: TracedThrow) -> bool:
@@ -156,11 +156,11 @@ def _begins_a_row(row_start: TracedThrow, previous: TracedThrow, throw: TracedTh
 def _roll_ticks(throws: list[TracedThrow]) -> Iterator[tuple[int, int]]:
     """Round numbers, which begin again with each visit, and their places among the rolls shown."""
     rolls = [throw.first_roll + die for throw in throws for die in range(len(throw.faces))]
-    step, room_from = _round_step(len(rolls) / 6), 0
+    step, room_from = _round_step(min(len(rolls) / 6, max(rolls) / 4)), 0
     for place, roll in enumerate(rolls):
         if roll % step == 0 and place >= room_from:
             yield roll, place
-            room_from = place + step
+            room_from = place + len(rolls) // 8
 
 
 def _round_step(least: float) -> int:

@@ -51,7 +51,7 @@ def render_report(file: RollFile, rules: Rules, digest: Digest) -> str:
         caveat=caveat(rules.false_alarm_rolls),
         alerts=standing(digest),
         withdrawn=withdrawn(digest),
-        replays={replay.finding.id: replay for replay in surveyed.replays},
+        traces={trace.finding.id: trace for trace in surveyed.traces},
         faults=file.faults(),
         survey=surveyed,
         drawn_tables=drawn_tables,

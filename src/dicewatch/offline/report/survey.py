@@ -1,5 +1,6 @@
 """A second pass over the file, for what the page shows and the messages do not hold."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,21 +11,22 @@ from dicewatch.events.messages import Finding
 from dicewatch.offline.report.outcome import standing
 from dicewatch.offline.report.replay import Dealer, OneGambler, OneTable, Replay
 from dicewatch.offline.report.tables import JudgedTable, TableTallies
+from dicewatch.offline.report.trace import Trace
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.scan import Digest, watched
 
-MOST_REPLAYS = 50
+MOST_TRACES = 50
 
 
 class Survey(NamedTuple):
-    replays: list[Replay]
+    traces: list[Trace]
     """Of the strongest alerts. A file of one gambler with no alert has its strongest segment's."""
     tables: list[JudgedTable]
     tables_left_out: bool
 
 
 def survey(file: RollFile, rules: Rules, digest: Digest) -> Survey:
-    alerts, first_face = standing(digest)[:MOST_REPLAYS], rules.model.first_face
+    alerts, first_face = standing(digest)[:MOST_TRACES], rules.model.first_face
     # A table's alert rests on all of its throws, or on its unrated players' alone. Unless it lists a rated
     # thrower, only replaying both tells which.
     on_tables = [alert for alert in alerts if alert.subject == "table"]
@@ -33,10 +35,13 @@ def survey(file: RollFile, rules: Rules, digest: Digest) -> Survey:
         on_gamblers += digest.segments[:1]
 
     def consume(batches: Iterator[Events]) -> Survey:
-        of_tables = [Replay(alert, OneTable(rules), first_face) for alert in on_tables]
-        of_gamblers = [Replay(finding, OneGambler(rules), first_face) for finding in on_gamblers]
-        by_table = Dealer(of_tables, [alert.table_ids[0] for alert in on_tables])
-        by_gambler = Dealer(of_gamblers, [finding.gambler_id for finding in on_gamblers])
+        of_tables: dict[str, Replay] = defaultdict(lambda: Replay(OneTable(rules), first_face))
+        of_gamblers: dict[str, Replay] = defaultdict(lambda: Replay(OneGambler(rules), first_face))
+        for alert in on_tables:
+            of_tables[alert.table_ids[0]].traces.append(Trace(alert))
+        for finding in on_gamblers:
+            of_gamblers[finding.gambler_id].traces.append(Trace(finding))
+        by_table, by_gambler = Dealer(of_tables), Dealer(of_gamblers)
         tallies, gamblers = TableTallies(rules.model), DictionaryEncoder()
 
         def before_excuses(events: Events) -> Events:
@@ -50,14 +55,13 @@ def survey(file: RollFile, rules: Rules, digest: Digest) -> Survey:
             if isinstance(step, Events):
                 by_gambler.deal(step, step.gamblers)
             else:
-                for replay in of_gamblers:
-                    replay.clear(step)
+                for gambler_id in of_gamblers.keys() & step.gambler_ids:
+                    of_gamblers[gambler_id].clear(step)
         # On a floor, the owner of the strongest segment is most likely honest, and would read as a suspect.
-        replays = of_gamblers + of_tables if digest.alerts or len(gamblers) == 1 else []
+        replays = [*of_gamblers.values(), *of_tables.values()] if digest.alerts or len(gamblers) == 1 else []
         for replay in replays:
             replay.finish()
-        return Survey(
-            [replay for replay in replays if replay.found_again], tallies.finish(), tallies.overflowed
-        )
+        traces = [trace for replay in replays for trace in replay.traces if trace.found_again]
+        return Survey(traces, tallies.finish(), tallies.overflowed)
 
     return file.process("drawing the report", consume)
