@@ -9,7 +9,7 @@ COPY pyproject.toml README.md /source/
 COPY src /source/src
 ENV NUMBA_CACHE_DIR=/opt/dicewatch/kernels
 RUN python -m venv /opt/dicewatch \
-    && /opt/dicewatch/bin/pip install --no-cache-dir /source \
+    && /opt/dicewatch/bin/pip install --no-cache-dir '/source[all]' \
     && /opt/dicewatch/bin/python -m dicewatch.stream.warm_up \
     && dicewatch simulate --out /tmp/rolls.jsonl --rolls 10 \
     && chmod -R a+rX /opt/dicewatch/kernels

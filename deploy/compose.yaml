@@ -56,6 +56,8 @@ services:
     environment:
       <<: *environment
       DICEWATCH_HTTP_TOKEN: ${DICEWATCH_HTTP_TOKEN:?set it to the token that is to open the console}
+    tmpfs: []
+    volumes: [/tmp] # on disk, for the console's copy of the topics
     ports: ["127.0.0.1:8600:8600"]
 
   simulator:
@@ -66,7 +68,7 @@ services:
 
   forwarder:
     <<: *dicewatch
-    command: forward --alertmanager-url http://alertmanager:9093 --metrics-port 8601
+    command: forward --alertmanager-url http://alertmanager:9093 --console-url http://127.0.0.1:8600 --metrics-port 8601
     healthcheck:
       disable: true
 

@@ -4,6 +4,7 @@ metadata:
   name: dicewatch
 spec:
   replicas: 2
+  minReadySeconds: 90 # a pod that cannot start has exited by then, which halts the rollout
   selector:
     matchLabels: {app.kubernetes.io/name: dicewatch}
   template:
@@ -18,7 +19,7 @@ spec:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       volumes:
-        - {name: tmp, emptyDir: {}}
+        - {name: tmp, emptyDir: {}} # on disk: the console's copy of the topics can reach 4 GB
         - {name: secrets, secret: {secretName: dicewatch}}
       containers:
         - name: daemon
@@ -38,21 +39,22 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 6Gi} # room for DICEWATCH_MAX_GAMBLERS on the last instance standing
+          # /healthz and /readyz fail while it waits for Kafka or an operator. A restart mends neither, and
+          # the console has to stay in the service to say so.
           startupProbe:
-            httpGet: {path: /metrics, port: http}
+            httpGet: {path: /livez, port: http}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 60
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /livez, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient: /healthz also fails while Kafka is away, which a restart does not mend.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /livez, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
-            failureThreshold: 30
+            failureThreshold: 12
 ---
 apiVersion: v1
 kind: Service
@@ -69,5 +71,6 @@ metadata:
   name: dicewatch
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: dicewatch}

@@ -3,6 +3,7 @@ route:
   receiver: on-call
   group_by: [alertname, job]
   routes:
+    # Tables' alerts too. To route those apart, match gambler_id=~"table:.*" in a route before this one.
     - receiver: surveillance
       matchers: ['alertname="CrookedDiceSuspected"']
       group_by: [alert_id]

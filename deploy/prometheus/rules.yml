@@ -11,7 +11,7 @@ groups:
           runbook: docs/runbook.md#dicewatchdown
 
       - alert: DicewatchStalled
-        expr: dicewatch_healthy == 0
+        expr: dicewatch_healthy == 0 unless on (job) dicewatch_gaps > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -22,7 +22,7 @@ groups:
         expr: max by (job) (dicewatch_gaps) > 0
         labels: {severity: critical}
         annotations:
-          summary: Data is missing, and the daemon waits for somebody to accept the loss.
+          summary: Data is missing, and somebody has to accept the loss. /healthz says whether watching goes on.
           runbook: docs/runbook.md#dicewatchdatalost
 
       - alert: DicewatchBacklogGrowing
@@ -52,6 +52,78 @@ groups:
         annotations:
           summary: Over 1% of events are rejected as {{ $labels.reason }}, and go unwatched.
           runbook: docs/runbook.md#dicewatchrejectsrising
+
+      - alert: DicewatchEventsWaiting
+        expr: max by (job, stage) (dicewatch_oldest_waiting_seconds) > 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Events have waited over a minute for the {{ $labels.stage }} stage, so alerts come late.
+          runbook: docs/runbook.md#dicewatcheventswaiting
+
+      - alert: DicewatchAllRejected
+        expr: max by (job) (dicewatch_notices{kind=~"all_rejected|all_skipped"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Every event is rejected or skipped, so nobody is watching the dice.
+          runbook: docs/runbook.md#dicewatchallrejected
+
+      - alert: DicewatchTopicSettingsWrong
+        expr: max by (job) (dicewatch_notices{kind="topic_settings"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A topic's settings could lose rolls or state. The log names them.
+          runbook: docs/runbook.md#dicewatchtopicsettingswrong
+
+      - alert: DicewatchSettingsDiffer
+        expr: max by (job) (dicewatch_notices{kind="settings_differ"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The instances disagree on their settings. The log says on which.
+          runbook: docs/runbook.md#dicewatchsettingsdiffer
+
+      - alert: DicewatchThrottled
+        expr: max by (job) (dicewatch_notices{kind="throttled"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A quota on Kafka is slowing the daemon.
+          runbook: docs/runbook.md#dicewatchthrottled
+
+      - alert: DicewatchClockWrong
+        expr: max by (job) (dicewatch_notices{kind="clock"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An instance's clock is far off.
+          runbook: docs/runbook.md#dicewatchclockwrong
+
+      - alert: DicewatchEvidenceNotKept
+        expr: max by (job) (dicewatch_notices{kind="evidence_not_kept"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Cases or the throws behind alerts are not being kept.
+          runbook: docs/runbook.md#dicewatchevidencenotkept
+
+      - alert: DicewatchFeedFaulty
+        expr: sum by (job) (dicewatch_faulty_tables) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A table's feed is faulty, and its rolls count against nobody.
+          runbook: docs/runbook.md#dicewatchfeedfaulty
+
+      - alert: DicewatchFewReplicas
+        expr: max by (job) (dicewatch_notices{kind="few_replicas"}) == 1
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: Some topics have too few replicas to survive the loss of a broker.
+          runbook: docs/runbook.md#dicewatchfewreplicas
 
       - alert: DicewatchModelDrifting
         expr: |

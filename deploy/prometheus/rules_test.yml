@@ -31,19 +31,21 @@ tests:
               summary: a is making no progress. Its /healthz says why.
               runbook: docs/runbook.md#dicewatchstalled
 
-  - name: a gap on any instance
+  - name: a gap on any instance, which pages once
     interval: 1m
     input_series:
       - {series: 'dicewatch_gaps{job="dicewatch", instance="a"}', values: 0 0 0}
-      - {series: 'dicewatch_gaps{job="dicewatch", instance="b"}', values: 0 0 1}
+      - {series: 'dicewatch_gaps{job="dicewatch", instance="b"}', values: 0 0 1x5}
+      - {series: 'dicewatch_healthy{job="dicewatch", instance="b"}', values: 1 1 0x5}
     alert_rule_test:
+      - {eval_time: 6m, alertname: DicewatchStalled}
       - {eval_time: 1m, alertname: DicewatchDataLost}
       - eval_time: 2m
         alertname: DicewatchDataLost
         exp_alerts:
           - exp_labels: {severity: critical, job: dicewatch}
             exp_annotations:
-              summary: Data is missing, and the daemon waits for somebody to accept the loss.
+              summary: Data is missing, and somebody has to accept the loss. /healthz says whether watching goes on.
               runbook: docs/runbook.md#dicewatchdatalost
 
   - name: a backlog that grows, but not one that drains
@@ -129,3 +131,129 @@ tests:
             exp_annotations:
               summary: Alerts are not getting through b.
               runbook: docs/runbook.md#dicewatchforwarderstuck
+
+  - name: DicewatchEventsWaiting once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_oldest_waiting_seconds{job="dicewatch", stage="router"}', values: 0x14 61x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: DicewatchEventsWaiting}
+      - eval_time: 20m
+        alertname: DicewatchEventsWaiting
+        exp_alerts:
+          - exp_labels: {severity: critical, job: dicewatch, stage: router}
+            exp_annotations:
+              summary: Events have waited over a minute for the router stage, so alerts come late.
+              runbook: docs/runbook.md#dicewatcheventswaiting
+
+  - name: DicewatchAllRejected once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="all_skipped"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: DicewatchAllRejected}
+      - eval_time: 16m
+        alertname: DicewatchAllRejected
+        exp_alerts:
+          - exp_labels: {severity: critical, job: dicewatch}
+            exp_annotations:
+              summary: Every event is rejected or skipped, so nobody is watching the dice.
+              runbook: docs/runbook.md#dicewatchallrejected
+
+  - name: DicewatchTopicSettingsWrong once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="topic_settings"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: DicewatchTopicSettingsWrong}
+      - eval_time: 16m
+        alertname: DicewatchTopicSettingsWrong
+        exp_alerts:
+          - exp_labels: {severity: critical, job: dicewatch}
+            exp_annotations:
+              summary: A topic's settings could lose rolls or state. The log names them.
+              runbook: docs/runbook.md#dicewatchtopicsettingswrong
+
+  - name: DicewatchSettingsDiffer once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="settings_differ"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: DicewatchSettingsDiffer}
+      - eval_time: 25m
+        alertname: DicewatchSettingsDiffer
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dicewatch}
+            exp_annotations:
+              summary: The instances disagree on their settings. The log says on which.
+              runbook: docs/runbook.md#dicewatchsettingsdiffer
+
+  - name: DicewatchThrottled once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="throttled"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: DicewatchThrottled}
+      - eval_time: 25m
+        alertname: DicewatchThrottled
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dicewatch}
+            exp_annotations:
+              summary: A quota on Kafka is slowing the daemon.
+              runbook: docs/runbook.md#dicewatchthrottled
+
+  - name: DicewatchClockWrong once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="clock"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: DicewatchClockWrong}
+      - eval_time: 20m
+        alertname: DicewatchClockWrong
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dicewatch}
+            exp_annotations:
+              summary: An instance's clock is far off.
+              runbook: docs/runbook.md#dicewatchclockwrong
+
+  - name: DicewatchEvidenceNotKept once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="evidence_not_kept"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: DicewatchEvidenceNotKept}
+      - eval_time: 25m
+        alertname: DicewatchEvidenceNotKept
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dicewatch}
+            exp_annotations:
+              summary: Cases or the throws behind alerts are not being kept.
+              runbook: docs/runbook.md#dicewatchevidencenotkept
+
+  - name: DicewatchFeedFaulty once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_faulty_tables{job="dicewatch"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: DicewatchFeedFaulty}
+      - eval_time: 20m
+        alertname: DicewatchFeedFaulty
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dicewatch}
+            exp_annotations:
+              summary: A table's feed is faulty, and its rolls count against nobody.
+              runbook: docs/runbook.md#dicewatchfeedfaulty
+
+  - name: DicewatchFewReplicas once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'dicewatch_notices{job="dicewatch", kind="few_replicas"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: DicewatchFewReplicas}
+      - eval_time: 25m
+        alertname: DicewatchFewReplicas
+        exp_alerts:
+          - exp_labels: {severity: info, job: dicewatch}
+            exp_annotations:
+              summary: Some topics have too few replicas to survive the loss of a broker.
+              runbook: docs/runbook.md#dicewatchfewreplicas

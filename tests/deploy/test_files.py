@@ -14,6 +14,7 @@ import yaml
 
 from dicewatch.cli.main import build_parser
 from dicewatch.settings import Settings
+from tests.support.daemon import wait_for
 from tests.support.programs import program, unavailable
 
 ROOT = Path(__file__).parents[2]
@@ -94,3 +95,16 @@ def test_the_entrypoint_starts_on_kernels_compiled_beforehand(tmp_path):
     assert "data saved" in built
     assert "data loaded" in started
     assert "data saved" not in started
+    assert "not writable" in output(
+        "sh", entrypoint, "--version", NUMBA_CACHE_DIR=f"{entrypoint}/x", PATH=path
+    )
+
+
+def test_the_probes_pass_while_the_daemon_waits_for_an_operator(deployment):
+    resources = yaml.safe_load_all((DEPLOY / "kubernetes/daemon.yaml").read_text())
+    container = next(resources)["spec"]["template"]["spec"]["containers"][0]
+    paths = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "readiness", "liveness")]
+    daemon = deployment.start(stall_timeout=1, shards=1)  # nobody has made the rolls topic
+    wait_for(lambda: "does not exist" in daemon.get("/healthz")[1], "ill health")
+    assert daemon.get("/readyz")[0] == 503
+    assert [daemon.get(path)[0] for path in paths] == [200] * 3

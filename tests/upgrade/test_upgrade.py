@@ -22,8 +22,8 @@ def still_open(messages):
     return {id_ for id_, life in lives(messages).items() if life[-1]["status"] not in ("closed", "ended")}
 
 
-def alerted(deployment):
-    return {alert["gambler_id"] for alert in deployment.messages("alerts")}
+def alerted(messages):
+    return {message["gambler_id"] for message in messages if message["type"] == "alert"}
 
 
 def closed_segments(messages, gamblers):
@@ -39,7 +39,7 @@ def test_what_a_release_stored_is_taken_over(deployment, fixture):
     before, models = deployment.messages("segments", "alerts"), deployment.messages("models")
     open_before = [lives(before)[id_][-1] for id_ in still_open(before)]
     assert {("alert", "caught"), ("segment", "lucky")} <= {(m["type"], m["gambler_id"]) for m in open_before}
-    assert not alerted(deployment) & {"nearly", "returning"}
+    assert not alerted(before) & {"nearly", "returning"}
 
     # Play goes on during the upgrade, and the gateways send their buffers again.
     floor = Floor(stored["now"], seed=2, seqs=stored["seqs"])
@@ -57,7 +57,10 @@ def test_what_a_release_stored_is_taken_over(deployment, fixture):
 
     wait_for(has_counted, "the rolls")
     # Six throws are too few for an alert from nothing, and enough on top of what was stored.
-    wait_for(lambda: alerted(deployment) >= {"nearly", "returning"}, "alerts on the stored evidence")
+    wait_for(
+        lambda: alerted(deployment.messages("alerts")) >= {"nearly", "returning"},
+        "alerts on the stored evidence",
+    )
     assert daemon.metric("dicewatch_rolls_total") == 2 * len(events)
     assert daemon.metric("dicewatch_resent_events_total") == 100
     assert daemon.metric("dicewatch_model_pinned") == daemon.metric("dicewatch_model_version") == 1
@@ -73,15 +76,14 @@ def test_what_a_release_stored_is_taken_over(deployment, fixture):
     (model := deployment.folder / "model.toml").write_text(PINNED_MODEL)
     gamblers = {event["gambler_id"] for event in stored["today"]}
     expected = closed_segments(deployment.scan(stored["today"] + events, model=model), gamblers)
-    wait_for(lambda: not still_open(deployment.messages("segments", "alerts")), "every end")
-    after = deployment.messages("segments", "alerts")
+    after = wait_for(
+        lambda: not still_open(found := deployment.messages("segments", "alerts")) and found, "every end"
+    )
     assert closed_segments(after, gamblers) == expected
-    assert alerted(deployment) - {"lucky"} == {"yesterdays", "caught", "nearly", "returning"}
+    assert alerted(after) - {"lucky"} == {"yesterdays", "caught", "nearly", "returning"}
     for life in lives(after).values():
         statuses = [message["status"] for message in life if message["status"] != "updated"]
         assert statuses in (["open", "closed"], ["raised", "ended"])
         if life[0]["type"] == "alert":
             assert [alert["revision"] for alert in life] == list(range(1, len(life) + 1))
-    assert (
-        len({alert["id"] for alert in deployment.messages("alerts") if alert["gambler_id"] == "caught"}) == 1
-    )
+    assert len({alert["id"] for alert in after if alerted([alert]) == {"caught"}}) == 1
