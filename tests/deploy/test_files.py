@@ -104,7 +104,7 @@ def test_the_probes_pass_while_the_daemon_waits_for_an_operator(deployment):
     resources = yaml.safe_load_all((DEPLOY / "kubernetes/daemon.yaml").read_text())
     container = next(resources)["spec"]["template"]["spec"]["containers"][0]
     paths = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "readiness", "liveness")]
-    daemon = deployment.start(stall_timeout=1, shards=1)  # nobody has made the rolls topic
+    daemon = deployment.start(stall_timeout=2, shards=1)  # nobody has made the rolls topic
     wait_for(lambda: "does not exist" in daemon.get("/healthz")[1], "ill health")
     assert daemon.get("/readyz")[0] == 503
     assert [daemon.get(path)[0] for path in paths] == [200] * 3

@@ -17,6 +17,8 @@ from dicewatch.feeds.receiver import Backoff, Failure
 from dicewatch.feeds.source import PATIENCE, POLL_MS, keep_consuming, read_alert, report_aged_out
 from dicewatch.printable import printable
 from dicewatch.settings import Settings
+from dicewatch.stream.kafka.connection import client_options
+from dicewatch.stream.kafka.wire import Broker
 from dicewatch.wording import alert_words, video
 
 log = logging.getLogger(__name__)
@@ -52,10 +54,12 @@ class Alertmanager:
                     await self._tell()
 
     async def _consume(self, consumer: AIOKafkaConsumer, topic: str) -> None:
-        # The consumer knows a topic's partitions only once it has been given one and has used it.
-        consumer.assign([TopicPartition(topic, 0)])
-        await consumer.end_offsets([TopicPartition(topic, 0)])
-        numbers = consumer.partitions_for_topic(topic)
+        # The consumer knows only assigned topics' partitions, and a second assignment can end its coordinator.
+        async with Broker(client_options(self._settings)) as broker:
+            found = await broker.topics([topic])
+        if topic not in found:
+            return
+        numbers = set(range(found[topic].partitions))
         partitions = [TopicPartition(topic, number) for number in numbers]
         await asyncio.wait_for(self._take_up(consumer, partitions), PATIENCE)
         wait_ms, backoff = 0, Backoff()
@@ -77,11 +81,11 @@ class Alertmanager:
 
     async def _take_up(self, consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> None:
         consumer.assign(partitions)
+        ends = await consumer.end_offsets(partitions)
         if not self._news_from:
             told_to = await _committed(consumer, partitions)
             await report_aged_out(consumer, told_to)
             # At a first start, alerts that have already ended page nobody.
-            ends = await consumer.end_offsets(partitions)
             self._news_from = {each: min(told_to.get(each, end), end) for each, end in ends.items()}
         for partition in partitions:
             consumer.seek(partition, self._read_to.get(partition, 0))
