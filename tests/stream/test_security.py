@@ -6,10 +6,13 @@ import subprocess
 import time
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from aiokafka import AIOKafkaClient
 from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
+from confluent_kafka import Producer
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
@@ -23,10 +26,14 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from dicewatch.events.messages import encode
+from dicewatch.feeds.forwarder import forward
+from dicewatch.feeds.receiver import ForwardMetrics
 from dicewatch.settings import load_settings
 from dicewatch.stream.kafka.connection import client_options
+from tests.feeds.tonight import alert
 from tests.support.daemon import Deployment, wait_for
-from tests.support.programs import program
+from tests.support.programs import program, until
 
 USER = "watcher"
 PASSWORD = "correct horse,=9f27"
@@ -247,6 +254,34 @@ def test_the_printed_acls_suffice_and_include_no_right_to_create(site):
     assert len(site.messages("rejected")) == 1
     # A refusal that the daemon got over, of trimming a log say, shows only here.
     assert site.denials() == []
+
+
+async def test_the_forwarder_needs_only_to_read_the_alerts_and_its_own_groups(site):
+    site.use("LOGIN")
+    site.create("alerts", 1)
+    rights = bindings("topic", site.topic("alerts"), "literal", ["Read", "Describe"])
+    rights += bindings("group", site.topic("forward-"), "prefixed", ["Read", "Describe"])
+    for granting in site.admin.create_acls(rights).values():
+        granting.result(60)
+    producer = Producer(site.client)
+    producer.produce(site.topic("alerts"), encode(alert()))
+    assert producer.flush(60) == 0
+    told = set()
+
+    async def take(request):
+        if alert().id in await request.text():
+            told.add(request.match_info["receiver"])
+        return web.Response()
+
+    app = web.Application()
+    app.router.add_post("/{receiver}{rest:(/.*)?}", take)
+    async with TestServer(app) as server:
+        urls = {f"{name}_url": str(server.make_url(f"/{name}")) for name in ("webhook", "alertmanager")}
+        settings = load_settings(**site.settings | urls, webhook_secret="key")
+        forwarding = asyncio.create_task(forward(settings, ForwardMetrics()))
+        await until(lambda: told == {"webhook", "alertmanager"})
+        forwarding.cancel()
+        await asyncio.wait([forwarding])
 
 
 @pytest.mark.parametrize("lacking", ["topics", "acls"])
