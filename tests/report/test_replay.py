@@ -102,5 +102,5 @@ def test_a_subject_with_many_alerts_is_replayed_once(scanned, monkeypatch):
         OneGambler, "feed", lambda self, events: fed.append(len(events)) or feed(self, events)
     )
     result = scanned(visits(*[throws(20) + ["6 6"] * 9] * 5))
-    assert len(result.survey.traces) == 5
+    assert [len(trace.throws) for trace in result.survey.traces] == [29] * 5
     assert sum(fed) == 2 * 5 * 29  # once for the page, and once for `survey`

@@ -60,9 +60,12 @@ class Trace:
         self.window = range(throws_before + first, throws_before + stop)
 
     def add(self, throw: TracedThrow, evidence_before: float) -> None:
+        """Keeps only the visits that the finding reaches into: another may hold another alert."""
         if not self.throws:
             self.evidence_before = evidence_before
-        if throw.visit_start <= self.finding.visit_start:  # a finding ends with its visit
+        elif self.throws[-1].visit_start < throw.visit_start and self.throws[-1].time < self.finding.start:
+            self.throws, self.segments, self.evidence_before = [], [], min(evidence_before, throw.evidence)
+        if throw.visit_start <= self.finding.visit_start:
             self.throws.append(throw)
 
     def hear(self, findings: Sequence[Finding]) -> None:
