@@ -136,12 +136,14 @@ class Site(AsyncExitStack):
         self.settings = Settings(_env_file=None, **self.given)
         self.consoles, self._keeper, self._offset = [], Keeper(self.settings, 0), 0
 
-    async def create(self, names=ALL_TOPICS):
+    async def create(self, names=ALL_TOPICS, spare_partitions=0):
         topics = [
             topic for topic in owned_topics(self.settings) if topic.name in map(self.settings.topic, names)
         ]
         async with connect(self.settings) as broker, asyncio.timeout(PATIENCE):
-            await asyncio.gather(*(broker.create_topic(it.name, it.partitions, it.config) for it in topics))
+            await asyncio.gather(
+                *(broker.create_topic(it.name, it.partitions + spare_partitions, it.config) for it in topics)
+            )
             while len(await broker.topics([topic.name for topic in topics])) < len(topics):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
         self._producer = await self.enter_async_context(Producer(client_options(self.settings)))

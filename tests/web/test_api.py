@@ -13,7 +13,7 @@ from dicewatch.cases import database, replica, sealing
 from dicewatch.events.messages import encode, format_time
 from dicewatch.stream.kafka.producing import Outgoing
 from tests.support.samples import HOSTILE_ID, model
-from tests.web.consoles import TONIGHT, alert, eventually, report, segment, summary
+from tests.web.consoles import TONIGHT, Site, alert, eventually, report, segment, summary
 
 HOUR = 3_600_000
 
@@ -109,6 +109,13 @@ async def test_operators_at_once_lose_nothing_and_every_instance_agrees(site):
             unseen.id
         ]
     assert (await pair[0].ask("handover"))["cases"] == [closed]
+
+
+async def test_topics_may_have_more_partitions_than_they_need(kafka):
+    async with Site(kafka.bootstrap) as site:
+        console = await (await site.create(spare_partitions=2)).start()
+        await site.hear(raised := alert())
+        assert (await console.act(raised.id, "acknowledge"))[0] == 200
 
 
 async def test_a_withdrawn_alert_waits_for_nobody(site, console):

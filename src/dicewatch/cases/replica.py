@@ -47,7 +47,7 @@ class Replica:
         self._pause = pause
         self._cursors: dict[tuple[str, int], Cursor] = {}
         self._topic_ids: dict[str, str] = {}
-        self._taken_to: dict[str, int] = {}
+        self._taken_to: dict[tuple[str, int], int] = {}
         self._news = asyncio.Event()
         self.missing: list[str] = []
         """The topics that the cluster lacks."""
@@ -84,15 +84,15 @@ class Replica:
             await self._news.wait()
 
     async def append(self, name: str, entries: Mapping[bytes, bytes | None]) -> None:
-        """Write to a topic's only partition, and wait until the copy has it. None deletes a key."""
+        """Write to a topic's first partition, and wait until the copy has it. None deletes a key."""
         records = [Outgoing(self._settings.topic(name), 0, key, value) for key, value in entries.items()]
         async with Producer(client_options(self._settings)) as producer:
             offsets = await producer.send(records)
         await self.taken(name, max(offsets))
 
     async def taken(self, name: str, offset: int) -> None:
-        """Waits until the copy has this offset of a topic's only partition."""
-        await self.until(lambda: self._taken_to.get(name, 0) > offset)
+        """Waits until the copy has this offset of a topic's first partition."""
+        await self.until(lambda: self._taken_to.get((name, 0), 0) > offset)
 
     async def _follow(self, broker: Broker, must_give_way: Callable[[], bool]) -> None:
         patience = _RETRY_SECONDS / 4
@@ -139,7 +139,7 @@ class Replica:
                 if len(records := cursor.take(_TURN_BYTES)):
                     await self.copies[name].take(partition, records)
                     await asyncio.sleep(0)
-            self._taken_to[name] = cursor.offset
+            self._taken_to[name, partition] = cursor.offset
         caught_up = not any(cursor.behind or cursor.trouble for cursor in cursors)
         if caught_up:
             self.complete_at = asked

@@ -85,7 +85,7 @@ class Sealer:
                 events = await self._throws.of_alert(filed.alert)
                 blocks: list[Block | None] = await asyncio.to_thread(list, Block.split(events, 0))
                 entries |= dict.fromkeys(await self._throws.seal_keys(alert_id))
-                # Keys are never used twice, so a write that fails halfway spoils no earlier seal.
+                # Under new keys, so that a write that fails halfway spoils no earlier seal.
                 seals = [dump(Seal(alert_id, revised, block)) for block in blocks or [None]]
                 fresh = {
                     f"{alert_id}/{revised}/{piece:04}".encode(): seal for piece, seal in enumerate(seals)

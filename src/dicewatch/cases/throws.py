@@ -89,8 +89,9 @@ class Throws(Database):
                 self._sql.execute("INSERT INTO seals VALUES (?, ?, ?, ?)", row)
 
     @on_its_thread
-    def expire_lots(self, _: int, first: int) -> None:
-        self._sql.execute("DELETE FROM blocks WHERE origin < ?", [first])
+    def expire_lots(self, partition: int, first: int) -> None:
+        if partition == 0:  # any other is unused
+            self._sql.execute("DELETE FROM blocks WHERE origin < ?", [first])
 
     @on_its_thread
     def expire_recent(self, partition: int, first: int) -> None:
