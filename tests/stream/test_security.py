@@ -167,7 +167,7 @@ class Site(Deployment):
         self._swappers += 1
         gambler = f"swapper-{self._swappers}"
         self.send(
-            {"table_id": "T1", "gambler_id": gambler, "face": face} for face in [6] * 30 + [1, 2, 3] * 8
+            {"table_id": gambler, "gambler_id": gambler, "face": face} for face in [6] * 30 + [1, 2, 3] * 8
         )
 
         def is_reported():
