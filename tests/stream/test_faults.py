@@ -174,7 +174,7 @@ def test_instances_drain_an_uneven_backlog_with_wrong_clocks_across_kills(deploy
         ),
         "zstd",
     )
-    deployment.send(floor.closing())
+    deployment.send([*floor.closing(), floor.closing()[0] | {"table_id": "big"}])
     deployment.settings["session_timeout"] = 2
     for _ in range(2):
         deployment.start(command=(sys.executable, dying.__file__, "router", "committed", "4")).process.wait(

@@ -103,7 +103,7 @@ class Daemon:
     def stop(self):
         """SIGTERM, which has to end it cleanly within 10 s."""
         self.process.end(patience=10)
-        assert self.process.returncode == 0, self.log()
+        assert self.process.returncode == 0, f"status {self.process.returncode}\n{self.log()}"
 
     def kill(self):
         self.process.end()

@@ -71,4 +71,8 @@ def run_daemon(settings: "Settings", beside: Callable[[str], Awaitable[None]] | 
 
     start_logging(settings.log_level, settings.log_format)
     # Not asyncio.run, which would wait for aiokafka's tasks, and those can outlast a lost broker.
-    asyncio.new_event_loop().run_until_complete(main())
+    loop = asyncio.new_event_loop()
+    try:
+        loop.run_until_complete(main())
+    finally:
+        loop.set_exception_handler(lambda *_: None)  # or each of them is logged as it is collected

@@ -56,7 +56,12 @@ class Daemon:
 
     async def run(self, console_url: str) -> None:
         """Runs until cancelled, then stops cleanly. Raises DicewatchError if it cannot start."""
-        control, layout = await self._check_deployment()
+        # A task of its own, because aiokafka's clients swallow a cancellation that comes while they close.
+        checking = asyncio.create_task(self._check_deployment())
+        try:
+            control, layout = await asyncio.shield(checking)
+        finally:
+            checking.cancel()
         log.info("starting", extra={"version": __version__, "console": console_url})
         await _in_background(self._rules)
         # The hot path makes no cycles, and the collector would walk every parsed event.
@@ -120,7 +125,7 @@ class Daemon:
     def _assign(self, partitions: set[int]) -> None:
         workers, shards = self._workers, self._settings.shards
         for partition in workers.keys() - partitions:
-            del workers[partition]
+            workers.pop(partition).stopping.set()
             self._tasks.pop(partition).cancel()
         for partition in () if self._stopping else partitions - workers.keys():
             worker = (
