@@ -15,7 +15,9 @@ def same(): log.info("same", extra=dict(cause="refused"))
 
 def lines(body, window=1000):
     program = PROGRAM.format(body=body, window=window)
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True, timeout=20
+    )
     return [json.loads(line) for line in result.stderr.splitlines()]
 
 
@@ -37,5 +39,17 @@ log.error("something else")
 
 
 def test_the_count_comes_without_another_line_and_then_lines_pass_again():
-    written = lines("for _ in range(15): same()\nlogging.root.handlers[0]._window.join()\nsame()", window=1)
-    assert [line.get("lines_left_out") for line in written] == [None] * 10 + [5, None]
+    written = lines("for _ in range(1000): same()\ntime.sleep(2)\nsame()", window=0.5)
+    assert written[-2]["lines_left_out"]
+    assert "lines_left_out" not in written[-1]
+    assert sum(line.get("lines_left_out", 1) for line in written) == 1001
+
+
+def test_a_line_while_the_interpreter_ends_does_not_hang_it():
+    written = lines("""
+class Late:
+    def __del__(self): log.error("late")
+late = Late()
+late.cycle = late
+""")
+    assert [line["event"] for line in written] == ["late"]

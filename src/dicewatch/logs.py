@@ -41,14 +41,16 @@ class _Formatter(logging.Formatter):
 class _BoundedHandler(logging.StreamHandler):  # type: ignore[type-arg]
     """In each window it writes a few of any one line, and a hundred warnings or errors from one statement.
 
-    The window's end brings the last of the rest, with their number. Debug lines are never left out.
+    The window's end brings the last of the rest, with the number of them all. Debug lines are never left out.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self._seen: Counter[object] = Counter()
         self._left_out: dict[object, tuple[logging.LogRecord, int]] = {}
-        self._window: threading.Timer | None = None
+        self._closing = threading.Event()
+        # Now, not with a line: a thread that is started while the interpreter ends hangs it.
+        threading.Thread(target=self._end_windows, daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
         statement = record.pathname, record.lineno
@@ -58,10 +60,6 @@ class _BoundedHandler(logging.StreamHandler):  # type: ignore[type-arg]
             self._left_out[statement] = record, self._left_out.get(statement, (record, 0))[1] + 1
 
     def _admits(self, record: logging.LogRecord, statement: object) -> bool:
-        if self._window is None:
-            self._window = threading.Timer(WINDOW_SECONDS, self._end_window)
-            self._window.daemon = True
-            self._window.start()
         line = hash((statement, record.getMessage(), repr(_fields(record))))
         if self._seen[line] >= _MOST_IDENTICAL or self._seen[statement] >= _MOST_ALIKE:
             return False
@@ -69,19 +67,22 @@ class _BoundedHandler(logging.StreamHandler):  # type: ignore[type-arg]
         self._seen[statement] += record.levelno >= logging.WARNING
         return True
 
+    def _end_windows(self) -> None:
+        while not self._closing.wait(WINDOW_SECONDS):
+            self._end_window()
+
     def _end_window(self) -> None:
         self.acquire()
         try:
             for last, count in self._left_out.values():
                 last.lines_left_out = count
                 super().emit(last)
-            self._seen, self._left_out, self._window = Counter(), {}, None
+            self._seen, self._left_out = Counter(), {}
         finally:
             self.release()
 
     def close(self) -> None:
-        if self._window:
-            self._window.cancel()
+        self._closing.set()
         self._end_window()
         super().close()
 
