@@ -71,6 +71,7 @@ def test_a_misreading_is_named_by_what_is_missing_and_what_is_too_common():
     [alert] = final(watch(shift(1, misread(2, 3)).throws))
     assert alert.suspected == Suspected("missing", [2])
     assert "face 3 came too often" in alert.summary
+    assert "too seldom" not in alert.summary
 
 
 def test_a_patrons_alert_is_withdrawn_once_the_others_show_the_same():
