@@ -145,8 +145,14 @@ class Describer:
         """The other faces that are off by more than the named ones make them."""
         seen, expected, (shown, due) = alert.face_counts, alert.expected_counts, self._tally(alert, named)
         left = (sum(seen) - shown) / max(sum(seen) - due, 1e-9)
-        scores = zip(_scores(seen, expected), _scores(seen, [count * left for count in expected]), strict=True)
-        others = {face: min(both, key=abs) for face, both in enumerate(scores, self._first_face) if face not in named}
+        scores = zip(
+            _scores(seen, expected), _scores(seen, [count * left for count in expected]), strict=True
+        )
+        others = {
+            face: min(both, key=abs)
+            for face, both in enumerate(scores, self._first_face)
+            if face not in named
+        }
         # A face that is never read is most likely read as another.
         misread = alert.suspected.kind == "missing" and len(named) == 1
         often = min(max(max(others.values(), default=0), 1), _CLEARLY_OFF) if misread else _CLEARLY_OFF
