@@ -21,6 +21,7 @@ kafka: .venv/has-daemon
 chaos: .venv/has-test
 	$(BIN)/python -m tests.chaos.campaign
 	$(BIN)/python -m tests.chaos.takeover
+	$(BIN)/python -m tests.chaos.quotas
 
 soak: .venv/has-test
 	$(BIN)/python -m tests.chaos.soak

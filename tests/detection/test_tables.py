@@ -240,3 +240,34 @@ def test_a_damaged_snapshot_is_refused():
     tables.watch(mixed_floor(1))
     with pytest.raises(DicewatchError, match="damaged"):
         TableWatch.restore(list(tables.snapshot())[:-1])
+
+
+@seeds
+@pytest.mark.parametrize("dice", [pair((1, 3, 5), (1, 3, 5)), TOPS])
+def test_a_cheat_cannot_hide_at_a_table_that_is_already_faulty(seed, dice):
+    table = shift(seed, misread(2, 3), 2)
+    alerts = final(watch(table.play(8, [Cheat("cheat", dice, (10, 14))])))
+    assert {alert.gambler_id for alert in alerts} == {"cheat", "table:T"}
+
+
+@seeds
+def test_a_later_fault_neither_withdraws_a_cheats_alert_nor_covers_the_hours_before_it(seed):
+    table = Table(random.Random(seed))
+    table.play(5, [Cheat("cheat", pair((1, 3, 5), (1, 3, 5)), (14, 20))])
+    broke, table.dice = table.time, misread(4, 6)
+    alerts = final(watch(table.play(3)))
+    assert {alert.gambler_id for alert in alerts} == {"cheat", "table:T"}
+    assert min(alert.start for alert in alerts if alert.subject == "table") > format_time(broke - 2 * HOUR)
+
+
+def test_a_table_does_not_stay_on_the_brink_once_its_cheat_has_left():
+    throws = hands(("cheat", loaded(6, 0.4), 900), *((f"p{n}", FAIR, 10) for n in range(60)))
+    assert {alert.gambler_id for alert in final(watch(throws))} == {"cheat"}
+
+
+def test_unrated_players_alert_gives_way_to_the_tables():
+    throws = hands(
+        ("table:T", TOPS, 25), ("a", TOPS, 12), ("table:T", TOPS, 25), ("b", FAIR, 9), ("c", FAIR, 9)
+    )
+    [alert] = final(watch(throws), "table")
+    assert {thrower.gambler_id for thrower in alert.throwers} == {None, "a"}

@@ -11,7 +11,7 @@ import numpy as np
 
 from dicewatch.compiling import borrowing, inlined
 from dicewatch.detection.evidence.arrays import MOST_CLIPS, NOW, RECENT_FACES, Evidence, Scratch
-from dicewatch.detection.evidence.lanes import lanes
+from dicewatch.detection.evidence.lanes import Singles, lanes
 from dicewatch.detection.evidence.mixture import Mixture
 from dicewatch.detection.evidence.statistic import Throw, members_in_use, weigh
 
@@ -75,17 +75,23 @@ def _begin_clip(
         subject["ceiling"], level = total, math.ceil(math.log(max(total, 1.0)))
         if subject["n_clips"] == MOST_CLIPS:
             _make_room(evidence, mixture, scratch, row)
-        since, statistics, index = evidence.since[row], scratch.statistics, np.uint8(subject["n_clips"])
-        for member in lanes(members_in_use(evidence, mixture, row)):
-            since[member] = np.maximum(
-                since[member], np.uint8(index * (statistics[member] < mixture.quiet_levels[member]))
-            )
+        forget_if_quiet(evidence, mixture, scratch.statistics, row, int(subject["n_clips"]))
     new = int(subject["n_clips"])
     subject["n_clips"] += 1
     clip = evidence.clips[row, new]
     clip["start"], clip["duration"], clip["table"], clip["rolls"], clip["level"] = time, 0, table, 0, level
     evidence.clip_counts[row, new, :] = 0
     return new
+
+
+@inlined
+def forget_if_quiet(evidence: Evidence, mixture: Mixture, statistics: Singles, row: int, clip: int) -> None:
+    """Members whose statistic is no higher than fair dice leave it start at this clip."""
+    since, index = evidence.since[row], np.uint8(clip)
+    for member in lanes(members_in_use(evidence, mixture, row)):
+        since[member] = np.maximum(
+            since[member], np.uint8(index * (statistics[member] < mixture.quiet_levels[member]))
+        )
 
 
 @borrowing

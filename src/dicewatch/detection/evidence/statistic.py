@@ -221,3 +221,19 @@ def shrink(evidence: Evidence, row: int, factor: float, most: float) -> None:
             halves[member] = to_half(
                 np.minimum(from_half(halves[member]) * np.float32(factor), np.float32(most))
             )
+
+
+@borrowing
+def cut_down_to(evidence: Evidence, other: Evidence, row: int, factor: float, leeway: float) -> None:
+    """No part of any statistic stays above that many times the same part in `other`, plus the leeway."""
+    times, plus = np.float32(factor), np.float32(leeway)
+    for parts, most in (
+        (evidence.by_roll[row], other.by_roll[row]),
+        (evidence.kept_throws[row], other.kept_throws[row]),
+    ):
+        for part in lanes(len(parts)):
+            parts[part] = np.minimum(parts[part], most[part] * times + plus)
+    for held in range(2 if evidence.subjects[row]["last_outcome"] else 0):
+        halves, others = evidence.swapped_throws[row, held], other.swapped_throws[row, held]
+        for member in lanes(len(halves)):
+            halves[member] = np.minimum(halves[member], to_half(from_half(others[member]) * times + plus))

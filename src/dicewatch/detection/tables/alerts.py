@@ -14,7 +14,7 @@ from dicewatch.detection.evidence.subject import Subject
 from dicewatch.detection.ids import digest
 from dicewatch.detection.rules import Rules
 from dicewatch.detection.tables import loop
-from dicewatch.detection.tables.arrays import LOGGED_THROWS, TableArrays
+from dicewatch.detection.tables.arrays import LOGGED_THROWS, MOST_APART, TableArrays
 from dicewatch.detection.tables.sharing import Inquiry, Verdict
 from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.fields import UNRATED_PREFIX
@@ -22,7 +22,7 @@ from dicewatch.events.messages import Alert, Thrower
 
 _MOST_LISTED, _MOST_TALLIED = 64, 1000
 _LEAD_IN = 0.15  # of an alert's first rolls may be from before the bias
-_REVIEW_EVERY = 4, 64  # throws, at first and at most
+_REVIEW_EVERY = 4, 32  # throws, at first and at most
 
 
 class Tally(Struct, array_like=True):
@@ -41,6 +41,7 @@ class TableDossier(Struct):
     ratios: list[float]
     whole_throws: bool
     has_cleared: bool = False
+    apart: list[str] = []
 
 
 class Table(NamedTuple):
@@ -78,15 +79,18 @@ class TableAlerts:
         bias = subject.bias()
         clips = subject.evidence.clips[table.code, bias.first_clip : subject.record["n_clips"]]
         first_roll = table.rolls - int(clips["rolls"].sum())
-        throws, tried = (
+        stretch, tried = (
             table.arrays.throws_between(table.code, first_roll, table.rolls),
             record["suspect"] - 1,
         )
-        for suspect in Inquiry(throws, subject.mixture, bias.ratios, bias.whole_throws).suspects():
+        # An earlier suspect's throws may be from before the stretch, and two of them make a team.
+        recent = table.arrays.throws_between(table.code, 0, table.rolls)[
+            -max(len(stretch), loop.SUSPECT_GONE_AFTER) :
+        ]
+        for suspect in Inquiry(stretch, subject.mixture, bias.ratios, bias.whole_throws).suspects():
             if suspect != tried:
-                loop.name_suspect(
-                    table.arrays, table.machinery, table.code, suspect, throws, throws["faces"].flatten()
-                )
+                faces = recent["faces"].flatten()
+                loop.name_suspect(table.arrays, table.machinery, table.code, suspect, recent, faces)
                 if not loop.outlasts_suspect(table.arrays, table.machinery, table.code):
                     return []
         name, start, roll = (
@@ -122,7 +126,7 @@ class TableAlerts:
     def review(self, table: Table) -> Clearance | None:
         """Decide whether the throws to come are excused, and whether those so far are explained."""
         held, record = self.live[table.table_id], table.record
-        length = table.rolls - held.first_roll
+        length, is_first = table.rolls - held.first_roll, record["review_at"] == 0
         record["review_at"] = record["throws"] + min(max(length // 50, _REVIEW_EVERY[0]), _REVIEW_EVERY[1])
         if table.subject.record["peak_rolls"] - held.tallied_to > LOGGED_THROWS // 2:
             self._tally(table)
@@ -135,13 +139,20 @@ class TableAlerts:
             inquiry = self._inquiry(table, table.rolls - min(length, LOGGED_THROWS) // 2, table.rolls)
             if (lately := inquiry.verdict(unrated, False)).shared:
                 verdict = lately
-        record["excusing"] = verdict.alike
+        apart = inquiry.apart()
+        held.apart = list(map(table.throwers.text, apart))
+        record["excusing"], record["unrated"] = verdict.alike, unrated + 1
+        record["apart"] = [*(code + 1 for code in apart), *[0] * MOST_APART][:MOST_APART]
         held.has_cleared &= verdict.alike
-        if held.has_cleared or not verdict.shared:
+        gambler_ids = [UNRATED_PREFIX + table.table_id] if is_first else []
+        if verdict.shared and not held.has_cleared:
+            held.has_cleared = True
+            throwers = table.arrays.throws_between(table.code, held.first_roll, table.rolls)["thrower"]
+            gambler_ids = sorted(
+                {*gambler_ids, *map(table.throwers.text, set(throwers.tolist()) - set(apart))}
+            )
+        if not gambler_ids:
             return None
-        held.has_cleared = True
-        throwers = table.arrays.throws_between(table.code, held.first_roll, table.rolls)["thrower"]
-        gambler_ids = sorted(map(table.throwers.text, set(throwers.tolist()) - inquiry.apart()))
         return Clearance(held.dossier.alert.id, table.table_id, held.dossier.spans[0].start, gambler_ids)
 
     def _inquiry(self, table: Table, first_roll: int, stop_roll: int) -> Inquiry:
@@ -170,7 +181,6 @@ class TableAlerts:
     def _with_throwers(self, table: Table) -> Alert:
         self._tally(table)
         held, unrated = self.live[table.table_id], UNRATED_PREFIX + table.table_id
-        throwers = [
-            Thrower(None if name == unrated else name, tally.rolls) for name, tally in held.tallies.items()
-        ]
+        names = sorted(held.tallies, key=lambda name: name not in held.apart)
+        throwers = [Thrower(None if name == unrated else name, held.tallies[name].rolls) for name in names]
         return replace(held.dossier.alert, throwers=throwers[:_MOST_LISTED])

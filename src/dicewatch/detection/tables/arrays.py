@@ -12,6 +12,9 @@ from dicewatch.detection.evidence.throw_members import MOST_DICE
 
 LOGGED_THROWS = 1024
 NO_OUTCOME = -1
+MOST_APART = 4
+THROWER_FIELDS = ("suspect", "unrated", "apart")
+"""Of `TABLE`. Each holds 1 + a thrower's code, or 0."""
 
 TABLE = np.dtype(
     [
@@ -21,10 +24,13 @@ TABLE = np.dtype(
         ("session_rolls", "<i8"),  # 0 between sessions
         ("throws", "<i8"),  # ever logged
         ("last_alert", "<i8"),  # its id
-        ("suspect_seen", "<i8"),  # these two count throws
+        ("suspect_seen", "<i8"),  # these three count throws: when the suspect last threw,
+        ("suspect_held", "<i8"),  # and last threw twice running
         ("review_at", "<i8"),
         ("carried", "<f4"),  # the log evidence at the session's start
-        ("suspect", "<i4"),  # 1 + the one thrower who accounts for the table's evidence
+        ("suspect", "<i4"),  # the one thrower who accounts for the table's evidence
+        ("unrated", "<i4"),
+        ("apart", "<i4", MOST_APART),  # those who throw other dice than the table's, and are not excused
         ("excusing", "u1"),
     ],
     align=True,

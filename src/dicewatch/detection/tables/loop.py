@@ -6,23 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from dicewatch.compiling import borrowing, inlined
-from dicewatch.detection.alerts.rule import END, NOTHING, RAISE, judge
-from dicewatch.detection.evidence.arrays import Records, Scratch, clear
-from dicewatch.detection.evidence.clips import note_throw
+from dicewatch.detection.alerts.rule import END, NOTHING, judge
+from dicewatch.detection.evidence.arrays import Record, Records, Scratch, clear
+from dicewatch.detection.evidence.clips import forget_if_quiet, note_throw
 from dicewatch.detection.evidence.mixture import Mixture
-from dicewatch.detection.evidence.statistic import Throw, add_throw, members_in_use, shrink, weigh
+from dicewatch.detection.evidence.statistic import (
+    Throw,
+    add_throw,
+    cut_down_to,
+    members_in_use,
+    shrink,
+    weigh,
+)
 from dicewatch.detection.evidence.throw_members import dice_at_a_time
 from dicewatch.detection.limits import Limits, ends_visit
-from dicewatch.detection.tables.arrays import LOGGED_THROWS, NO_OUTCOME, TableArrays
+from dicewatch.detection.tables.arrays import LOGGED_THROWS, MOST_APART, NO_OUTCOME, TableArrays
 from dicewatch.markov.arrays import Bytes, Integers
 
 # Why the loop stopped, besides what the alert rule called for after a throw.
 DONE, ALERTED_SESSION_OVER, REVIEW = NOTHING, END + 1, END + 2
 
-_SUSPECT_GONE_AFTER = 256  # throws
-_HEADROOM = 1024  # times the threshold, that a table's evidence may keep of what one thrower gave it
+SUSPECT_GONE_AFTER = 256  # throws
+_THROWS_TO_SHOW = 25  # that the others have the suspect's bias too, before the table's history lets go of it
 _MOST_EVIDENCE = 2.0**62  # three more dice cannot overflow it
-_TELLING = 1 / 30  # of the threshold
 
 
 class ThrowColumns(NamedTuple):
@@ -69,7 +75,8 @@ def take_throws(
                 if subject["alerted"]:
                     return ALERTED_SESSION_OVER, row, die
                 _begin_session(arrays, machinery, code, time)
-            batch.verdicts[row] |= table["excusing"]
+            if subject["alerted"] and _is_excused(table, thrower):
+                batch.verdicts[row] = 1
             before = arrays.log[code, (table["throws"] - 1) % LOGGED_THROWS]
             throw = Throw(batch.faces, die, n_dice, table["throws"] == 0 or before["thrower"] != thrower)
             note_throw(evidence, mixture, scratch, code, throw, 0, time)
@@ -78,23 +85,23 @@ def take_throws(
             table["newest"], table["heard"] = max(table["newest"], time), batch.now
             die += n_dice
 
-            if table["suspect"] == thrower + 1:
-                table["suspect_seen"] = table["throws"]
-            elif table["throws"] - table["suspect_seen"] > _SUSPECT_GONE_AFTER:
-                table["suspect"] = 0
-            elif table["suspect"]:
-                _add_without_suspect(arrays, machinery, code, throw)
+            if table["suspect"]:
+                _allow_for_suspect(arrays, machinery, code, thrower, throw)
             action = judge(evidence, mixture, scratch, code, limits.threshold)
-            if action == RAISE and table["suspect"] and not outlasts_suspect(arrays, machinery, code):
-                # Or the table would stay on the brink long after the suspect had stopped.
-                surplus = np.float64(subject["ceiling"]) / min(_HEADROOM * limits.threshold, _MOST_EVIDENCE)
-                if surplus > 1:
-                    shrink(evidence, code, 2.0 ** -math.ceil(math.log2(surplus)), _MOST_EVIDENCE)
-            elif action != NOTHING:
+            if action != NOTHING:
                 return action, row, die
-            elif subject["alerted"] and table["throws"] >= table["review_at"]:
+            if subject["alerted"] and table["throws"] >= table["review_at"]:
                 return REVIEW, row, die
     return DONE, len(batch.times), die
+
+
+@inlined
+def _is_excused(table: Record, thrower: int) -> bool:
+    """Unrated players always are: their alert would only repeat the table's."""
+    excused = bool(table["excusing"])
+    for index in range(MOST_APART):
+        excused = excused and table["apart"][index] != thrower + 1
+    return excused or bool(table["unrated"] == thrower + 1)
 
 
 @inlined
@@ -120,6 +127,35 @@ def _log(arrays: TableArrays, code: int, thrower: int, throw: Throw) -> None:
 
 
 @borrowing
+def _allow_for_suspect(
+    arrays: TableArrays, machinery: TableMachinery, code: int, thrower: int, throw: Throw
+) -> None:
+    """The suspect's throws may bring the table no more than halfway to the threshold, in logs."""
+    table, evidence, others = arrays.tables[code], arrays.evidence, arrays.without_suspect
+    mixture, scratch, _, limits = machinery
+    clip = int(evidence.subjects[code]["n_clips"]) - 1
+    if table["suspect"] == thrower + 1:
+        table["suspect_seen"] = table["throws"]
+        if not throw.begins_hand:
+            table["suspect_held"] = table["throws"]
+    else:
+        if (
+            table["throws"] - table["suspect_held"] > _THROWS_TO_SHOW
+            and evidence.clips[code, clip]["rolls"] == throw.n_dice
+        ):
+            scratch.statistics[:] = 0
+            weigh(others, mixture, scratch, code)
+            forget_if_quiet(evidence, mixture, scratch.statistics, code, clip)
+        _add_without_suspect(arrays, machinery, code, throw)
+        if table["throws"] - table["suspect_seen"] > SUSPECT_GONE_AFTER:
+            table["suspect"] = 0
+            cut_down_to(evidence, others, code, 1.0, 0.0)
+            return
+    # The leeway keeps the suspect's throws in the table's history.
+    cut_down_to(evidence, others, code, math.sqrt(limits.threshold), math.sqrt(limits.threshold) / 30)
+
+
+@borrowing
 def _add_without_suspect(arrays: TableArrays, machinery: TableMachinery, code: int, throw: Throw) -> None:
     evidence, mixture, scratch = arrays.without_suspect, machinery.mixture, machinery.scratch
     add_throw(evidence, mixture, scratch, code, throw)
@@ -130,16 +166,14 @@ def _add_without_suspect(arrays: TableArrays, machinery: TableMachinery, code: i
 
 @borrowing
 def outlasts_suspect(arrays: TableArrays, machinery: TableMachinery, code: int) -> bool:
-    """Whether the bias that took the table past the threshold also shows in the others' throws."""
+    """Whether the table would still be past the threshold, once the suspect is allowed for."""
     mixture, scratch, others, limits = machinery
     weigh(arrays.evidence, mixture, scratch, code)
-    if weigh(arrays.without_suspect, mixture, others, code) < math.sqrt(limits.threshold):
-        return False
-    total = np.float64(0)
+    weigh(arrays.without_suspect, mixture, others, code)
+    total, halfway = np.float64(0), math.sqrt(limits.threshold)
     for member in range(members_in_use(arrays.without_suspect, mixture, code)):
-        if scratch.statistics[member] >= _TELLING * limits.threshold:
-            total += others.statistics[member]
-    return bool(total >= math.sqrt(limits.threshold))
+        total += min(np.float64(scratch.statistics[member]), halfway * np.float64(others.statistics[member]))
+    return bool(total >= limits.threshold)
 
 
 @borrowing
@@ -148,7 +182,8 @@ def name_suspect(
 ) -> None:
     """Weigh these throws of the log, whose faces are also given end to end, without the suspect's."""
     table = arrays.tables[code]
-    table["suspect"], table["suspect_seen"] = suspect + 1, table["throws"]
+    table["suspect"] = suspect + 1
+    table["suspect_seen"] = table["suspect_held"] = table["throws"]
     clear(arrays.without_suspect, code)
     for index in range(len(throws)):
         entry = throws[index]

@@ -1,6 +1,7 @@
 """Who shows a table's bias: one thrower, some, or all."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +79,7 @@ class Inquiry:
     def verdict(self, unrated: int, was_alike: bool) -> Verdict:
         """The bias must show in all throwers about equally, even in the half who show it least."""
         showing = self.showing()
-        ordinary = ~self._apart() & (showing.variance > 0)
+        ordinary = ~self._apart & (showing.variance > 0)
         excess, variance = showing.excess[ordinary], showing.variance[ordinary]
         if len(excess) < 2:
             return Verdict(False, False)
@@ -108,12 +109,14 @@ class Inquiry:
             same and throws["outcome"][0] != NO_OUTCOME and counts.max() <= _STUCK_THROWS - _THROWS_TO_TELL
         )
 
-    def apart(self) -> set[int]:
-        return set(self._throwers[self._apart()].tolist())
+    def apart(self) -> list[int]:
+        throwers: list[int] = self._throwers[self._apart].tolist()
+        return throwers
 
     def _sums(self, values: Floats) -> Floats:
         return np.bincount(self._owners, values, len(self._throwers)).astype(np.float64)
 
+    @cached_property
     def _apart(self) -> np.ndarray:
         """Whose throws are neither fair nor like the others': a cheat at a faulty table."""
         throws, owners = self._throws, np.broadcast_to(self._owners[:, None], self._thrown.shape)

@@ -12,7 +12,7 @@ from dicewatch.detection.snapshot.chunks import ChunkReader, write_chunks
 from dicewatch.detection.snapshot.parts import Size, header_arrays, id_arrays, read_header, read_ids
 from dicewatch.detection.snapshot.validation import check_evidence, check_rules, require, within
 from dicewatch.detection.tables.alerts import TableDossier
-from dicewatch.detection.tables.arrays import NO_OUTCOME, TableArrays
+from dicewatch.detection.tables.arrays import NO_OUTCOME, THROWER_FIELDS, TableArrays
 from dicewatch.events.dictionary import DictionaryEncoder
 
 
@@ -50,7 +50,8 @@ def read_snapshot(chunks: Iterable[bytes]) -> TablesState:
     for evidence in (arrays.evidence, arrays.without_suspect):
         check_evidence(evidence, mixture, 1)
     within("throwers", arrays.log["thrower"], 0, max(len(throwers) - 1, 0))
-    within("throwers", arrays.tables["suspect"], 0, len(throwers))
+    for name in THROWER_FIELDS:
+        within("throwers", arrays.tables[name], 0, len(throwers))
     within("throws", arrays.log["n_dice"], 0, MOST_DICE)
     within("throws", arrays.log["outcome"], NO_OUTCOME, max(len(mixture.throws.inverse_fair) - 1, 0))
     within("faces", arrays.log["faces"], 0, header.rules.model.n_faces - 1)

@@ -18,7 +18,7 @@ from dicewatch.detection.rules import Rules, check_change
 from dicewatch.detection.state.rows import with_room
 from dicewatch.detection.tables import loop
 from dicewatch.detection.tables.alerts import Table, TableAlerts
-from dicewatch.detection.tables.arrays import TableArrays
+from dicewatch.detection.tables.arrays import THROWER_FIELDS, TableArrays
 from dicewatch.detection.tables.snapshot import TablesState, read_snapshot, write_snapshot
 from dicewatch.events.activity import VisitSummary
 from dicewatch.events.columns import Events
@@ -198,12 +198,13 @@ class TableWatch:
 
     def _sweep_throwers(self) -> None:
         """Once enough are new to pay for it, forget those whom no log holds, and renumber the rest."""
-        logs, suspects = self._arrays.log["thrower"][: len(self)], self._arrays.tables["suspect"][: len(self)]
+        logs, tables = self._arrays.log["thrower"][: len(self)], self._arrays.tables[: len(self)]
         if len(self._throwers) - self._throwers_kept < max(
             self._throwers_kept, logs.size // 4, _FEWEST_TO_SWEEP
         ):
             return
-        named = np.maximum(suspects - 1, 0)
-        self._throwers = self._throwers.swept(logs, named)
-        suspects[:] = (named + 1) * (suspects > 0)
+        named = {name: np.maximum(tables[name] - 1, 0) for name in THROWER_FIELDS}
+        self._throwers = self._throwers.swept(logs, *named.values())
+        for name, codes in named.items():
+            tables[name] = (codes + 1) * (tables[name] > 0)
         self._throwers_kept = len(self._throwers)
