@@ -12,7 +12,7 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from dicewatch.stream.kafka.pacing import TRANSACTION_TIMEOUT
 from tests.support import dying
 from tests.support.daemon import Deployment, wait_for
-from tests.support.waves import Run, Waves, assert_outputs_become
+from tests.support.waves import OPENING, Run, Waves, assert_outputs_become
 
 WORKERS = 5
 
@@ -39,7 +39,7 @@ def test_kill_at_every_step_of_a_commit(deployment, worker):
 
 def test_a_kill_amid_one_entrys_many_outputs(deployment):
     deployment.settings |= {"shards": 1, "session_timeout": 2}
-    events = [{"table_id": "T", "gambler_id": n, "faces": [6] * 25, "ts": 1} for n in range(6000)]
+    events = [{"table_id": "T", "gambler_id": n, "faces": [6] * 25, "ts": OPENING} for n in range(6000)]
     deployment.send([("T", json.dumps(events))])
     # Two transactions make the first snapshot; the third holds the first of the outputs.
     deployment.start(command=(sys.executable, dying.__file__, "shard", "committed", "3")).process.wait(180)

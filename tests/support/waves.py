@@ -44,7 +44,12 @@ class Waves:
     def closing(self):
         """A roll each, a day later, which ends every visit without waiting for the clock."""
         return [
-            {"table_id": f"T{n % self._tables}", "gambler_id": f"g{n}", "face": 1, "ts": _CLOSING}
+            {
+                "table_id": f"T{n % self._tables}",
+                "gambler_id": f"g{n}",
+                "face": 1 + n // self._tables % 6,
+                "ts": _CLOSING,
+            }
             for n in range(self._gamblers)
         ]
 
@@ -81,10 +86,11 @@ def assert_outputs_become(deployment, expected):
 
 
 def unfinished(messages):
-    """The ids whose messages are not exactly open, closed or raised, updates, ended."""
+    """The ids whose messages are not exactly open, closed or raised, updates, ended, and perhaps withdrawn."""
     lives = defaultdict(list)
     for message in messages:
-        if message["status"] != "updated":
+        is_late_withdrawal = message.get("withdrawn") and "ended" in lives[message["id"]]
+        if message["status"] != "updated" and not is_late_withdrawal:
             lives[message["id"]].append(message["status"])
     return {id_: life for id_, life in lives.items() if life not in (["open", "closed"], ["raised", "ended"])}
 
