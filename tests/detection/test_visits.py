@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from dicewatch.detection.detector import Detector, check_change
+from dicewatch.detection.detector import Detector
 from dicewatch.detection.model import DEFAULT_MODEL, Model
-from dicewatch.detection.rules import Rules
+from dicewatch.detection.rules import Rules, check_change
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import format_time

@@ -55,20 +55,20 @@ def take_rolls(
     store: Store, evidence: Evidence, machinery: Machinery, batch: RollColumns, first_row: int, die: int
 ) -> tuple[int, int, int]:
     """Go on from `batch.faces[die]`, of `first_row` or the next row. Returns why and where it stopped."""
-    counters, (decoder, mixture, scratch, limits) = store.counters[0], machinery
-    for row in range(first_row, len(batch.times)):
+    counters, decoder, limits, row = store.counters[0], machinery.decoder, machinery.limits, first_row
+    # One loop for rows and dice. With two, the compiler prepares for every inner loop below once a row.
+    while row < len(batch.times):
         if row % _FETCH_AHEAD == 0 and counters["active"] > _FIT_IN_CACHE:
             decoder.work[0, 0] = prefetch(store, evidence, batch.gamblers[row : row + _FETCH_AHEAD])
         code, time, stop = batch.gamblers[row], batch.times[row], batch.offsets[row + 1]
         gambler, n_dice = store.gamblers[code], dice_at_a_time(stop - batch.offsets[row])
-        while die < stop:
+        if die < stop and gambler["serial"] == 0 and counters["tracked"] >= limits.max_gamblers:
+            if counters["active"] < limits.max_gamblers:
+                return NO_ROOM, row, die
+            batch.gamblers[row], die = REFUSED, stop
+        if die < stop:
             if notes_are_full(store, decoder):
                 return NOTES_FULL, row, die
-            if gambler["serial"] == 0 and counters["tracked"] >= limits.max_gamblers:
-                if counters["active"] < limits.max_gamblers:
-                    return NO_ROOM, row, die
-                batch.gamblers[row], die = REFUSED, stop
-                break
             if gambler["slot"] != 0 and ends_visit(gambler["newest_in_visit"], time, limits.visit_gap_ms):
                 if evidence.subjects[code]["alerted"]:
                     return ALERTED_VISIT_OVER, row, die
@@ -83,15 +83,15 @@ def take_rolls(
             first, die = die, die + n_dice
             for roll in range(first, die):
                 _decode(store, decoder, batch, row, int(batch.faces[roll]))
-            if not batch.excused[row]:
-                table = batch.places[batch.stamps[row] >> PLACE_SHIFT, TABLE]
-                throw = Throw(batch.faces, first, n_dice, begins_hand(evidence, code, table, time))
-                note_throw(evidence, mixture, scratch, code, throw, table, time)
-                add_throw(evidence, mixture, scratch, code, throw)
-                action = judge(evidence, mixture, scratch, code, limits.threshold)
-                if action != NOTHING:
-                    return action, row, die
-    return DONE, len(batch.times), die
+            action = (
+                NOTHING
+                if batch.excused[row]
+                else _weigh_throw(evidence, machinery, batch, row, first, n_dice)
+            )
+            if action != NOTHING:
+                return action, row, die
+        row += int(die >= stop)
+    return DONE, row, die
 
 
 @borrowing
@@ -119,6 +119,22 @@ def _decode(store: Store, decoder: Decoder, batch: RollColumns, row: int, face: 
     follow_path(store, decoder, batch.places, code, slot, count, int(store.cursors[slot, PENDING]))
     if store.slots[slot]["uncounted"] == RECENT:
         count_block(store, decoder, code, slot)
+
+
+@inlined
+def _weigh_throw(
+    evidence: Evidence, machinery: Machinery, batch: RollColumns, row: int, first: int, n_dice: int
+) -> int:
+    _, mixture, scratch, limits = machinery
+    code, time, table = (
+        batch.gamblers[row],
+        batch.times[row],
+        batch.places[batch.stamps[row] >> PLACE_SHIFT, TABLE],
+    )
+    throw = Throw(batch.faces, first, n_dice, begins_hand(evidence, code, table, time))
+    note_throw(evidence, mixture, scratch, code, throw, table, time)
+    add_throw(evidence, mixture, scratch, code, throw)
+    return judge(evidence, mixture, scratch, code, limits.threshold)
 
 
 @inlined

@@ -57,42 +57,51 @@ def take_throws(
     arrays: TableArrays, machinery: TableMachinery, batch: ThrowColumns, first_row: int, die: int
 ) -> tuple[int, int, int]:
     """Go on from `batch.faces[die]`, of `first_row` or the next row. Returns why and where it stopped."""
-    evidence, (mixture, scratch, _, limits) = arrays.evidence, machinery
-    for row in range(first_row, len(batch.times)):
-        code, thrower, time, stop = (
-            batch.tables[row],
-            batch.throwers[row],
-            batch.times[row],
-            batch.offsets[row + 1],
-        )
+    row = first_row
+    while row < len(batch.times):  # one loop, not two: see `take_rolls`
+        code, stop = batch.tables[row], batch.offsets[row + 1]
         if code < 0 or batch.excused[row]:
             die = stop
-            continue
-        table, subject = arrays.tables[code], evidence.subjects[code]
-        n_dice = dice_at_a_time(stop - batch.offsets[row])
-        while die < stop:
-            if table["session_rolls"] == 0 or ends_visit(table["newest"], time, limits.visit_gap_ms):
-                if subject["alerted"]:
+        if die < stop:
+            table, time = arrays.tables[code], batch.times[row]
+            if table["session_rolls"] == 0 or ends_visit(
+                table["newest"], time, machinery.limits.visit_gap_ms
+            ):
+                if arrays.evidence.subjects[code]["alerted"]:
                     return ALERTED_SESSION_OVER, row, die
                 _begin_session(arrays, machinery, code, time)
-            if subject["alerted"] and _is_excused(table, thrower):
-                batch.verdicts[row] = 1
-            before = arrays.log[code, (table["throws"] - 1) % LOGGED_THROWS]
-            throw = Throw(batch.faces, die, n_dice, table["throws"] == 0 or before["thrower"] != thrower)
-            note_throw(evidence, mixture, scratch, code, throw, 0, time)
-            add_throw(evidence, mixture, scratch, code, throw)
-            _log(arrays, code, thrower, throw)
-            table["newest"], table["heard"] = max(table["newest"], time), batch.now
+            n_dice = dice_at_a_time(stop - batch.offsets[row])
+            action = _take_throw(arrays, machinery, batch, row, die, n_dice)
             die += n_dice
-
-            if table["suspect"]:
-                _allow_for_suspect(arrays, machinery, code, thrower, throw)
-            action = judge(evidence, mixture, scratch, code, limits.threshold)
             if action != NOTHING:
                 return action, row, die
-            if subject["alerted"] and table["throws"] >= table["review_at"]:
-                return REVIEW, row, die
-    return DONE, len(batch.times), die
+        row += int(die >= stop)
+    return DONE, row, die
+
+
+@inlined
+def _take_throw(
+    arrays: TableArrays, machinery: TableMachinery, batch: ThrowColumns, row: int, die: int, n_dice: int
+) -> int:
+    evidence, (mixture, scratch, _, limits) = arrays.evidence, machinery
+    code, thrower, time = batch.tables[row], batch.throwers[row], batch.times[row]
+    table, subject = arrays.tables[code], evidence.subjects[code]
+    if subject["alerted"] and _is_excused(table, thrower):
+        batch.verdicts[row] = 1
+    before = arrays.log[code, (table["throws"] - 1) % LOGGED_THROWS]
+    throw = Throw(batch.faces, die, n_dice, table["throws"] == 0 or before["thrower"] != thrower)
+    note_throw(evidence, mixture, scratch, code, throw, 0, time)
+    add_throw(evidence, mixture, scratch, code, throw)
+    _log(arrays, code, thrower, throw)
+    table["newest"], table["heard"] = max(table["newest"], time), batch.now
+    if table["suspect"]:
+        _allow_for_suspect(arrays, machinery, code, thrower, throw)
+    action = judge(evidence, mixture, scratch, code, limits.threshold)
+    return (
+        REVIEW
+        if action == NOTHING and subject["alerted"] and table["throws"] >= table["review_at"]
+        else action
+    )
 
 
 @inlined
