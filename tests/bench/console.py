@@ -52,7 +52,7 @@ def write_month(deployment, rolls, alerts):
     for first in range(0, rolls // 2, LOT_THROWS):
         events = throws(first, LOT_THROWS, start, 2 * MONTH_MS / rolls, random)
         began = time.thread_time()
-        records = keeper.keep(events, np.arange(LOT_THROWS), 0)
+        records = keeper.keep(events, 0)
         seconds += time.thread_time() - began
         for record in records:
             producer.produce(record.topic, record.value, timestamp=int(events.times[0]))

@@ -77,7 +77,7 @@ def test_every_throw_is_kept_once_through_restarts(steps):
                 records += keeper.flush_if_due(now)
             else:
                 rows = [("g", f"T{n % 3}", b"\1", now, len(sent) + n, n, 0) for n in range(step + 1)]
-                records += keeper.keep(events_of(rows), np.arange(step), now)
+                records += keeper.keep(events_of(rows).slice(0, step), now)
                 sent += rows[:step]
             journal += keeper.changes()
             lasting = blocks(records, "throws")

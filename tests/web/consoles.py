@@ -176,7 +176,7 @@ class Site(AsyncExitStack):
         numbers = np.arange(self._offset, self._offset + len(rows))
         self._offset += len(rows)
         events = Events(made.gamblers, made.tables, made.faces, made.times, numbers + 1, numbers + (2 << 48))
-        records = self._keeper.keep(events, np.arange(len(rows)), now_ms())
+        records = self._keeper.keep(events, now_ms())
         await self.send(records + (self._keeper.flush_if_due(2**50) if in_a_lot else []))
 
     async def send(self, records):

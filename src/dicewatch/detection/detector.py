@@ -15,8 +15,7 @@ from dicewatch.detection.ids import digest
 from dicewatch.detection.limits import Limits
 from dicewatch.detection.model import Model
 from dicewatch.detection.refit.estimate import Counts
-from dicewatch.detection.rules import Rules
-from dicewatch.detection.rules import check_change as check_change
+from dicewatch.detection.rules import Rules, check_change
 from dicewatch.detection.segments.decoding import decoder_for
 from dicewatch.detection.segments.messages import Segments
 from dicewatch.detection.snapshot.gamblers import read_snapshot, write_snapshot

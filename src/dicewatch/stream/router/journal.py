@@ -6,7 +6,7 @@ Each transaction appends what it changed. Now and then everything is written ane
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-_COST_OF_A_RECORD = 1000  # as bytes
+_COST_OF_A_RECORD = 4000  # as bytes. A restart replays them all, and must not outlast the session.
 _LEAST_TO_REWRITE = 2**26
 
 
@@ -39,7 +39,7 @@ class Journal:
     def replay(self, records: Iterable[tuple[bytes, bytes]], now: int) -> None:
         for key, value in records:
             self._parts[key].learn(value, now)
-            self._appended += len(value)
+            self._appended += len(value) + _COST_OF_A_RECORD
 
     def changes(self) -> list[JournalRecord]:
         records = [JournalRecord(key, value) for key, part in self._parts.items() for value in part.changes()]

@@ -34,15 +34,14 @@ class Keeper:
         self._count = 0
         self._begin_lot()
 
-    def keep(self, events: Events, order: Integers, now: int) -> list[Outgoing]:
-        """`order` has the rows to keep, as they are decoded."""
-        if not len(order):
+    def keep(self, events: Events, now: int) -> list[Outgoing]:
+        """In decoding order."""
+        if not len(events):
             return self.flush_if_due(now)
-        kept = events.take(order)
-        self._hold(kept, now)
+        self._hold(events, now)
         if self._is_due(now):
             return self._flush()
-        blocks = [dump(block) for block in Block.split(kept, self._lot)]
+        blocks = [dump(block) for block in Block.split(events, self._lot)]
         self._changes += blocks
         return [Outgoing(self._settings.topic("recent-throws"), self._router, None, each) for each in blocks]
 

@@ -74,7 +74,7 @@ class Packer:
         if watermark is not None:
             alerts += self._tables.advance(watermark)
         if self._keeps_throws:
-            records += self._keeper.keep(events, np.arange(len(events)), now)
+            records += self._keeper.keep(events, now)
         if self._last_heard > self._summarised_at and abs(now - self._summarised_at) >= _SUMMARIES_EVERY_MS:
             self._summaries = self._tables.tables.summaries(self._summarised_at + 1, _MOST_SUMMARIES)
             self._summarised_at = now
