@@ -53,7 +53,7 @@ def test_the_values_still_mean_the_same():
     assert [
         (events.gamblers.text(n), events.tables.text(n), [*events.faces[n]], events.times[n]) for n in (0, 1)
     ] == ROWS
-    assert load("Configure") == entries.Configure(Rules(), DEFAULT_MODEL, 3)
+    assert load("Configure") == entries.Configure(Rules(visit_gap_ms=600_000), DEFAULT_MODEL, 3)
     assert load("ShardCheckpoint") == checkpoints.ShardCheckpoint(
         "routed", 90, 1, checkpoints.Extent("snapshots", 4, 6), 70, [5]
     )

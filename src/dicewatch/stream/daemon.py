@@ -10,8 +10,7 @@ from concurrent.futures import Future
 from msgspec.structs import replace
 
 from dicewatch import __version__
-from dicewatch.detection.detector import check_change
-from dicewatch.detection.rules import Rules
+from dicewatch.detection.rules import Rules, check_change
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
 from dicewatch.stream.control import Control

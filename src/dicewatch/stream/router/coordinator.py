@@ -8,9 +8,9 @@ import logging
 
 from msgspec.structs import replace
 
-from dicewatch.detection.detector import check_change
 from dicewatch.detection.model import Model
 from dicewatch.detection.refit.estimate import Refit
+from dicewatch.detection.rules import check_change
 from dicewatch.events.messages import ModelVersion, format_time
 from dicewatch.stream.agreement import differences, shared_settings
 from dicewatch.stream.kafka.producing import Outgoing

@@ -8,7 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from dicewatch.detection.detector import check_change
+from dicewatch.detection.rules import check_change
 from dicewatch.errors import DicewatchError
 from dicewatch.events.activity import Rejecting, VisitSummary
 from dicewatch.events.decoders.registered import UnknownSchemasError
