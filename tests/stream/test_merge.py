@@ -93,7 +93,8 @@ def test_everybody_else_is_routed_in_order_and_once_whatever_one_clock_says(shif
     routed, rejected, most_held = route(logs, chance, restarts)
     assert routed == truth
     assert sorted(rejected) == sorted(bad)
-    assert most_held < SIZE + 12 * array
+    # A batch may overfill a window, and after a restart so may the one that refills it.
+    assert most_held < SIZE + 12 * array * (2 if restarts else 1)
 
 
 @pytest.mark.parametrize("step_seconds", [0, 0.3, 5])

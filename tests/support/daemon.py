@@ -190,10 +190,17 @@ class Deployment:
         return sum(place.offset for place in listing.result(60).topic_partitions)
 
     def delete_records(self, name, partition, before=OFFSET_END):
-        (deleting,) = self.admin.delete_records(
-            [TopicPartition(self.topic(name), partition, before)]
-        ).values()
-        deleting.result(60)
+        def deleted():
+            (deleting,) = self.admin.delete_records(
+                [TopicPartition(self.topic(name), partition, before)]
+            ).values()
+            error = deleting.exception(60)
+            # A new cleanup policy reaches the log a moment after it is acknowledged.
+            if error and error.args[0].code() != KafkaError.POLICY_VIOLATION:
+                raise error
+            return not error
+
+        wait_for(deleted, "the records to be deleted", patience=20)
 
     def partitions(self, name):
         found = self.admin.list_topics(timeout=60).topics.get(self.topic(name))
