@@ -1,6 +1,7 @@
 """Tells an event that a table sent again from a new one. Events come in the order of their arrival."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,15 @@ from dicewatch.events.screening.records import (
 _FACE_MASK = np.uint64(2**16 - 1)
 
 
+class _Columns(NamedTuple):
+    codes: Integers
+    times: Integers
+    stated_times: Integers
+    seqs: Integers
+    face_offsets: Integers
+    prints: Hashes
+
+
 def sift(
     events: Events, codes: Integers, records: Records, log: Fingerprints, n_faces: int, wary: bool
 ) -> Bytes:
@@ -39,10 +49,8 @@ def sift(
     _fingerprint(
         gamblers.data, gamblers.offsets, faces.data, faces.offsets, times, stated, events.seqs, prints
     )
-    _sift(
-        codes, times, stated, events.seqs, faces.offsets, prints,
-        records, log, math.log(n_faces), wary, verdicts,
-    )  # fmt: skip
+    columns = _Columns(codes, times, stated, events.seqs, faces.offsets, prints)
+    _sift(columns, records, log, math.log(n_faces), wary, verdicts)
     return verdicts
 
 
@@ -76,19 +84,14 @@ def _fingerprint(
 
 @borrowing
 def _sift(
-    codes: Integers,
-    times: Integers,
-    stated_times: Integers,
-    seqs: Integers,
-    face_offsets: Integers,
-    prints: Hashes,
+    columns: _Columns,
     records: Records,
     log: Fingerprints,
     surprise_of_a_die: float,
     wary: bool,
     verdicts: Bytes,
 ) -> None:
-    current = generation(log)
+    (codes, times, stated_times, seqs, face_offsets, prints), current = columns, generation(log)
     for row in range(len(codes)):
         feed, seq, is_wild = records[codes[row]], seqs[row], stated_times[row] >= 0
         time = stated_times[row] if is_wild else times[row]
