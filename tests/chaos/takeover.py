@@ -25,9 +25,9 @@ def seconds_unwatched(deployment, alerts, victim, ending, name):
     victim.process.wait()
     waiting = set(range(SHARDS))
     for probe in count():
-        deployment.send(
-            [{"table_id": "T", "gambler_id": f"{name}-{probe}-{n}", "faces": [6] * 30} for n in range(16)]
-        )
+        # A table each, or the table would be blamed and its players excused.
+        ids = [f"{name}-{probe}-{n}" for n in range(16)]
+        deployment.send([{"table_id": each, "gambler_id": each, "faces": [6] * 30} for each in ids])
         for record in alerts.consume(1000, 0.05):
             if not record.error() and json.loads(record.value())["gambler_id"].startswith(f"{name}-"):
                 waiting.discard(record.partition())
