@@ -1,5 +1,6 @@
 """The daemon and its peers behind one interface. Each may use every core, and shares them with the broker."""
 
+import json
 import os
 import re
 import shutil
@@ -10,8 +11,10 @@ from pathlib import Path
 import numpy as np
 from confluent_kafka import ConsumerGroupState
 
+from tests.bench.stream_messages import AVRO_SCHEMA, NESTED_PATHS
 from tests.support import daemon
 from tests.support.kafka import CACHE, TiedProcess, fetch_jars
+from tests.support.registry import Registry
 
 QUIX = "quixstreams==3.28.1"
 CPU_SHARES = ("router", "shards", "whole process")
@@ -25,6 +28,7 @@ class Contender:
     """`begin` and `end` bound a run. In between, `stop` and `start` restart it with nothing kept on disk."""
 
     title = ""
+    outputs = ("segments",)
 
     def __init__(self):
         self._processes = []
@@ -64,12 +68,28 @@ class Daemon(Contender):
     """With default settings, so with alerts and the refit on."""
 
     title = "dicewatch"
+    outputs = ("segments", "alerts")
+
+    def __init__(self, instances=1):
+        super().__init__()
+        self._instances = instances
 
     def start(self, run):
-        self._daemon = daemon.Daemon(
-            run.folder, bootstrap_servers=run.bootstrap, app_id=run.name, rolls_topic=run.topic
-        )
-        self._processes.append(self._daemon.process)
+        settings = {"bootstrap_servers": run.bootstrap, "app_id": run.name, "rolls_topic": run.topic}
+        if run.shape.form == "nested":
+            settings["fields"] = json.dumps(NESTED_PATHS)
+        if run.shape.form == "avro":
+            registry = run.enter_context(Registry())
+            registry.framed("AVRO", json.dumps(AVRO_SCHEMA))
+            settings["schema_registry_url"] = registry.url
+        self._daemons = [
+            daemon.Daemon(run.folder, routers=self._instances, **settings) for _ in range(self._instances)
+        ]
+        self._daemon = self._daemons[0]
+        self._processes += [each.process for each in self._daemons]
+
+    def settled(self, run):
+        return len(shares := {each.workers() for each in self._daemons}) == 1 and all(shares)
 
     def log_tail(self):
         return self._daemon.log()[-3000:]
@@ -86,6 +106,9 @@ class Daemon(Contender):
 
     def active_gamblers(self):
         return self._daemon.metric("dicewatch_active_gamblers")
+
+    def get(self, path):
+        return self._daemon.get(path)
 
 
 class _Peer(Contender):
@@ -114,13 +137,18 @@ class KafkaStreams(_Peer):
     def title(self):
         return f"Kafka Streams ({self.store})"
 
+    @property
+    def is_running(self):
+        return bool(self._processes)
+
     def start(self, run):
         if not self._processes:
             jvm = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
             command = ["java", *jvm, "-cp", self._class_path, "StreamsPeer"]
             self._launch(run, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         tuning = "tuned" if self.tuned else "defaults"
-        self._command("start", run.bootstrap, run.name, run.folder, self.store, tuning, _workers(run))
+        words = run.bootstrap, run.name, run.folder, self.store, tuning, _workers(run)
+        self._command("start", *words, json.dumps(AVRO_SCHEMA))
         self._running = True
 
     def begin(self, run):
@@ -168,11 +196,6 @@ class QuixStreams(_Peer):
             subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", QUIX], check=True)
             (folder / "installed").touch()
         return folder / "bin/python"
-
-
-def getmany_seconds(run, messages, collector):
-    command = [sys.executable, "-m", "tests.bench.peers.getmany", run.bootstrap, run.topic, str(messages)]
-    return float(subprocess.check_output([*command, collector], cwd=_ROOT, timeout=180))
 
 
 def _workers(run):

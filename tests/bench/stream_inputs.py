@@ -7,14 +7,16 @@ partition, so whoever has emitted all the segments has read all the rolls.
 """
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dicewatch.events.messages import format_time
-from tests.bench.peers.viterbi import roll
+from tests.bench.stream_messages import Field, batches_of, values_of
+from tests.bench.stream_segments import Visits
 
 SIXES, ONES = [6] * 8, [1] * 15
 MARKS = 128
@@ -22,42 +24,58 @@ MARKS = 128
 _SWAPPERS_SHARE = 0.02
 _MOST_SWAPPERS = 200
 _MOST_TABLES = 256
-_ROLLS_A_MILLISECOND = 100
-_encode = msgspec.json.Encoder().encode
+_MOST_MARKS = 10_000
+_EVENTS_A_MILLISECOND = 100
+_EVENTS_AT_A_TIME = 4_000_000
 
 
 @dataclass(frozen=True)
 class Shape:
+    form: str = "plain"
+    """`plain` has one face and a Unix time; `documented` and `nested`, two dice and an ISO time; or `avro`."""
     gamblers: int = 10_000
     partitions: int = 4
     events_a_message: int = 1
     messages_a_batch: int = 1000
     codec: str = "none"
-    dice: int = 1
-    iso_times: bool = False
     id_length: int = 0
     bad_share: float = 0
     busy_share: float = 0
     """Of all rolls, those of one gambler."""
 
+    @property
+    def dice(self):
+        return 1 if self.form == "plain" else 2
+
+
+class Throws(NamedTuple):
+    gamblers: np.ndarray
+    """The marks come after the crowd."""
+    tables: np.ndarray
+    faces: np.ndarray
+    """[throw, die]"""
+
+    @classmethod
+    def joined(cls, *parts):
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows):
+        return Throws(*(column[rows] for column in self))
+
 
 @dataclass
 class Part:
+    batches: list = field(default_factory=list)
+    """(partition, record batch), for a backlog."""
     messages: list = field(default_factory=list)
-    """(value, key, partition)"""
+    """(value, key, partition), to send one by one."""
     segments: dict = field(default_factory=dict)
     """From `identity` to the number of the event that decides it."""
-    rolls: int = 0
-
-
-def identity(gambler, segment):
-    """What all contenders must agree on. An open segment's values so far may differ."""
-    so_far = (segment["last_roll"], *segment["face_counts"]) if segment["status"] == "closed" else ()
-    return gambler, segment["status"], segment["first_roll"], *so_far
+    events: int = 0
 
 
 class Input:
-    """One seeded stream, handed out a part at a time. A throw here is (gambler, table, faces)."""
+    """One seeded stream, handed out a part at a time."""
 
     def __init__(self, shape):
         self.shape = shape
@@ -66,16 +84,17 @@ class Input:
         self._tables = min(shape.gamblers, _MOST_TABLES)
         self._swappers = min(round(_SWAPPERS_SHARE * shape.gamblers), _MOST_SWAPPERS)
         self._turns = self._events = self._marks = 0
-        self._seqs = [0] * self._tables
-        self._visits = {}
-        self._start = round(1000 * time.time())
+        self._seqs = np.zeros(self._tables + _MOST_MARKS, np.int64)
+        self._visits = Visits(shape.gamblers + _MOST_MARKS)
+        self._start = round(1000 * (time.time() - 600))
 
-    def backlog(self, rolls):
-        return self.part(self.crowd(rolls) + self.throws_of(self.new_marks(MARKS), SIXES + ONES))
+    def backlog(self, events):
+        return self.part(
+            Throws.joined(self.crowd(events), self.throws_of(self.new_marks(MARKS), SIXES + ONES))
+        )
 
-    def crowd(self, rolls):
+    def crowd(self, count):
         shape, random = self.shape, self._random
-        count = rolls // shape.dice
         kind = random.random(count)
         swaps, busy = kind < _SWAPPERS_SHARE, kind > 1 - shape.busy_share
         turns = self._turns + np.cumsum(~swaps & ~busy)
@@ -84,55 +103,87 @@ class Input:
         gamblers[swaps] = random.integers(self._swappers, size=swaps.sum())
         gamblers[busy] = shape.gamblers - 1
 
-        faces = random.integers(1, 7, (count, shape.dice))
+        faces = random.integers(1, 7, (count, shape.dice), np.uint8)
         by_swapper = np.flatnonzero(swaps)[np.argsort(gamblers[swaps], kind="stable")]
         loaded = by_swapper[np.cumsum(random.random(len(by_swapper)) < 0.05 * shape.dice) % 2 == 1]
         faces[loaded] = np.minimum(random.integers(1, 11, (len(loaded), shape.dice)), 6)
         faces[random.random(count) < shape.bad_share] = 7
-        names = (f"g-{gambler}".ljust(shape.id_length, "x") for gambler in gamblers.tolist())
-        return list(zip(names, (gamblers % self._tables).tolist(), faces.tolist(), strict=True))
+        return Throws(gamblers, gamblers % self._tables, faces)
 
     def new_marks(self, count):
         self._marks += count
-        return range(self._marks - count, self._marks)
+        return np.arange(self._marks - count, self._marks)
 
-    def throws_of(self, marks, faces):
-        return [(f"mark-{mark}", mark % self._tables, [face]) for mark in marks for face in faces]
+    def throws_of(self, marks, faces, apart=False):
+        """If `apart`, each has a table of its own, where its sixes excuse nobody else's."""
+        marks, thrown = marks.repeat(len(faces)), np.tile(np.uint8(faces), len(marks))
+        tables = self._tables + marks if apart else marks % self._tables
+        return Throws(self.shape.gamblers + marks, tables, np.tile(thrown[:, None], self.shape.dice))
 
-    def part(self, throws):
-        shape, part = self.shape, Part()
-        tables = [f"T{table}".ljust(shape.id_length, "x") for table in range(self._tables)]
-        keys = [table.encode() for table in tables]
-        arrays = defaultdict(list)
+    def name_of(self, gambler):
+        crowd = self.shape.gamblers
+        return (
+            f"g-{gambler}".ljust(self.shape.id_length, "x") if gambler < crowd else f"mark-{gambler - crowd}"
+        )
 
-        def send(table, value):
-            part.messages.append((value, keys[table], table % shape.partitions))
-
-        for number, (gambler, table, faces) in enumerate(throws):
-            moment = self._start + (self._events + number) // _ROLLS_A_MILLISECOND
-            self._seqs[table] += 1
-            event = {"table_id": tables[table], "gambler_id": gambler}
-            event.update({"faces": faces} if len(faces) > 1 else {"face": faces[0]})
-            event.update(ts=format_time(moment) if shape.iso_times else moment, seq=self._seqs[table])
-            if faces[0] == 7:  # half of the bad events have a face too many, and half are cut short
-                send(table, _encode(event)[: None if number % 2 else -9])
+    def part(self, throws, one_by_one=False):
+        shape, count = self.shape, len(throws.tables)
+        part = Part(segments=self._visits.segments(throws.gamblers, throws.faces, self.name_of), events=count)
+        for first in range(0, count, _EVENTS_AT_A_TIME):
+            some = throws.take(slice(first, first + _EVENTS_AT_A_TIME))
+            keys, values = self._messages(some)
+            if one_by_one:
+                partitions = (some.tables % shape.partitions).tolist()
+                part.messages += zip(values.to_pylist(), keys.to_pylist(), partitions, strict=True)
                 continue
-            self._expect(part, number, gambler, faces, moment)
-            if shape.events_a_message == 1:
-                send(table, _encode(event))
-                continue
-            arrays[table].append(event)
-            if len(arrays[table]) == shape.events_a_message:
-                send(table, _encode(arrays.pop(table)))
-        for table, events in arrays.items():
-            send(table, _encode(events))
-        self._events += len(throws)
+            for partition in range(shape.partitions):
+                own = pa.array(some.tables % shape.partitions == partition)
+                columns = _in_arrays(keys.filter(own), values.filter(own), shape.events_a_message)
+                stamp = round(1000 * time.time())
+                part.batches += [(partition, batch) for batch in batches_of(*columns, shape, stamp)]
         return part
 
-    def _expect(self, part, number, gambler, faces, moment):
-        found = []
-        for face in faces:
-            self._visits[gambler] = roll(self._visits.get(gambler), face, moment, found)
-        for segment in found:
-            part.segments[identity(gambler, segment)] = number
-        part.rolls += len(faces)
+    def _messages(self, throws):
+        shape, numbers = self.shape, self._events + np.arange(len(throws.tables))
+        self._events += len(numbers)
+        tables = Field(throws.tables, lambda table: f"T{table}".ljust(shape.id_length, "x"))
+        dice = Field(throws.faces @ [1, 10][: shape.dice], int if shape.dice == 1 else _two_faces)
+        times = self._start + numbers // _EVENTS_A_MILLISECOND
+        fields = [
+            tables,
+            Field(throws.gamblers, self.name_of),
+            dice,
+            Field(times, format_time if shape.form in ("documented", "nested") else int),
+            Field(self._next_seqs(throws.tables), int),
+        ]
+        values = values_of(shape.form, fields)
+        if shape.bad_share:  # half of the bad events have a face too many, and half are cut short
+            cut = (throws.faces[:, 0] == 7) & (numbers % 2 == 0)
+            values = pc.if_else(cut, pc.binary_slice(values, 0, -9), values)
+        return tables.written(str.encode), values
+
+    def _next_seqs(self, tables):
+        order, counts = np.argsort(tables.astype(np.uint16), kind="stable"), np.bincount(tables)
+        seqs = np.empty(len(tables), np.int64)
+        seqs[order] = np.arange(len(tables)) + (self._seqs[: len(counts)] + counts - counts.cumsum()).repeat(
+            counts
+        )
+        self._seqs[: len(counts)] += counts
+        return seqs
+
+
+def _two_faces(code):
+    return [code % 10, code // 10]
+
+
+def _in_arrays(keys, values, size):
+    """Each table's events in arrays of that size."""
+    if size == 1:
+        return keys, values
+    waiting, messages = {}, []
+    for key, value in zip(keys.to_pylist(), values.to_pylist(), strict=True):
+        waiting.setdefault(key, []).append(value)
+        if len(waiting[key]) == size:
+            messages.append((key, waiting.pop(key)))
+    keys, arrays = zip(*messages, *waiting.items(), strict=True)
+    return pa.array(keys), pa.array([b"[" + b",".join(events) + b"]" for events in arrays])

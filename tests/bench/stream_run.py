@@ -1,17 +1,19 @@
 """One contender on its own topics: rolls go in by one client, and segments come out to another."""
 
-import json
+import socket
+import struct
 import threading
 import time
 import uuid
 from contextlib import ExitStack
 
+import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.bench.stream_inputs import identity
+from tests.bench.stream_segments import identity
 
-PATIENCE = 180
+PATIENCE = 300
 
 
 class Run(ExitStack):
@@ -31,17 +33,14 @@ class Run(ExitStack):
         self._expected = set()
         self._seen = {}
         self._repeats = []
+        self.alerts = {}
+        """For each gambler, the first alert and when it came."""
         self._done = threading.Event()
 
         self.callback(self._delete_topics)
         self.create_topic(self.topic)
-        batching = {
-            "batch.num.messages": shape.messages_a_batch,
-            "linger.ms": 500,
-            "compression.type": shape.codec,
-        }
         transactions = {"transactional.id": self.name, "transaction.timeout.ms": 600_000}
-        self._producer = Producer(self._client | batching | transactions)
+        self._producer = Producer(self._client | transactions)
         self._producer.list_topics(self.topic)
         self._producer.init_transactions()
         if contender:
@@ -55,28 +54,32 @@ class Run(ExitStack):
         self.admin.create_topics([NewTopic(topic, self.shape.partitions)])[topic].result()
 
     def hold(self, part):
-        """Write a part in a transaction and leave that open: the backlog is on the broker, but hidden."""
+        """Write a part behind an open transaction: the backlog is on the broker, but hidden."""
         self._producer.begin_transaction()
-        produce = self._producer.produce
-        for message in part.messages:
-            while True:
-                try:
-                    produce(self.topic, *message)
-                    break
-                except BufferError:
-                    self._producer.poll(0.01)
+        for partition in range(self.shape.partitions):
+            self._producer.produce(self.topic, b"", partition=partition)
         self._producer.flush()
-        self._expected.update(part.segments)
+        self.write(part)
 
     def release(self):
         """Returns the time from which the backlog may have been visible."""
         began = time.perf_counter()
-        self._producer.commit_transaction()
+        self._producer.abort_transaction()
         return began
 
     def write(self, part):
-        self.hold(part)
-        self.release()
+        """In Produce requests of version 3. No client library takes batches that are already made."""
+        self._expected.update(part.segments)
+        host, port = self.bootstrap.split(":")
+        start = struct.pack(">hhihhhiih", 0, 3, 0, 0, -1, 1, 60_000, 1, len(self.topic)) + self.topic.encode()
+        with socket.create_connection((host, int(port))) as connection, connection.makefile("rb") as answers:
+            for first in range(0, len(part.batches), 50):
+                for partition, batch in (some := part.batches[first : first + 50]):
+                    request = start + struct.pack(">iii", 1, partition, len(batch))
+                    connection.sendall(struct.pack(">i", len(request) + len(batch)) + request + batch)
+                for _ in some:
+                    answer = answers.read(int.from_bytes(answers.read(4)))
+                    assert answer[-22:-20] == b"\0\0", f"the broker refused a batch: {answer}"
 
     def send_at_rate(self, part, rate):
         """Returns when each message was due, which a sender that falls behind cannot move."""
@@ -121,19 +124,22 @@ class Run(ExitStack):
             )
 
     def _read(self):
-        topic = f"{self.name}.segments"
         options = {"group.id": f"{self.name}-reader", "enable.auto.commit": False}
         consumer = Consumer(self._client | options | {"isolation.level": "read_committed"})
-        while not (partitions := consumer.list_topics(topic).topics[topic].partitions):
-            if self._done.wait(0.1):
-                break
-        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
+        places = []
+        for topic in (f"{self.name}.{name}" for name in self.contender.outputs):
+            while not (partitions := consumer.list_topics(topic).topics[topic].partitions):
+                if self._done.wait(0.1):
+                    break
+            places += [TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions]
+        consumer.assign(places)
         while not self._done.is_set():
-            message = consumer.poll(0.1)
-            if message is not None and not message.error():
-                now, segment = time.perf_counter(), json.loads(message.value())
-                key = identity(segment["gambler_id"], segment)
-                if self._seen.setdefault(key, now) != now:
+            record = consumer.poll(0.1)
+            if record is not None and not record.error():
+                now, message = time.perf_counter(), msgspec.json.decode(record.value())
+                if message.get("type") == "alert":
+                    self.alerts.setdefault(message["gambler_id"], (message, now))
+                elif self._seen.setdefault(key := identity(message["gambler_id"], message), now) != now:
                     self._repeats.append(key)
         consumer.close()
 

@@ -1,13 +1,9 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import com.fasterxml.jackson.core.JsonFactory;
-import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.BufferedReader;
-import java.io.IOException;
 import java.io.InputStreamReader;
-import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Map;
@@ -36,11 +32,10 @@ import org.rocksdb.Options;
 
 /**
  * The job in Kafka Streams. One JVM serves many runs, so that the JIT stays warm. It reads commands:
- * "start BOOTSTRAP APP STATE_DIR memory|rocksdb tuned|defaults THREADS" and "stop", and answers each.
+ * "start BOOTSTRAP APP STATE_DIR memory|rocksdb tuned|defaults THREADS AVRO_SCHEMA" and "stop", and answers each.
  */
 public final class StreamsPeer {
     private static final String STORE = "visits";
-    private static final JsonFactory JSON = new JsonFactory();
     private static final ObjectMapper MAPPER = new ObjectMapper();
 
     public static void main(String[] arguments) throws Exception {
@@ -51,7 +46,7 @@ public final class StreamsPeer {
             if (words[0].equals("start")) {
                 boolean tuned = words[5].equals("tuned");
                 streams = new KafkaStreams(
-                        topology(words[2], words[4].equals("memory"), tuned),
+                        topology(words[2], words[4].equals("memory"), tuned, words[7]),
                         config(words[1], words[2], words[3], tuned, words[6]));
                 streams.start();
             } else {
@@ -91,13 +86,13 @@ public final class StreamsPeer {
         return config;
     }
 
-    private static Topology topology(String app, boolean inMemory, boolean tuned) {
+    private static Topology topology(String app, boolean inMemory, boolean tuned, String schema) {
         var builder = new StreamsBuilder();
         var supplier = inMemory ? Stores.inMemoryKeyValueStore(STORE) : Stores.persistentKeyValueStore(STORE);
         builder.addStateStore(
                 Stores.keyValueStoreBuilder(supplier, Serdes.Bytes(), Serdes.ByteArray()).withCachingEnabled());
         builder.stream("rolls-" + app, Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()))
-                .process(() -> new Parse(tuned))
+                .process(() -> new Parse(tuned, schema))
                 .repartition(Repartitioned.with(Serdes.Bytes(), Serdes.ByteArray()).withName("by-gambler"))
                 .process(() -> new Decode(tuned), STORE)
                 .to(app + ".segments", Produced.with(Serdes.Bytes(), Serdes.ByteArray()));
@@ -131,36 +126,21 @@ public final class StreamsPeer {
         }
     }
 
-    /** JSON by table in; face, time and table as bytes, by gambler, out. */
+    /** Events by table in; time, dice and table as bytes, by gambler, out. A bad event is dropped. */
     private static final class Parse extends Stage<byte[]> {
-        Parse(boolean tuned) {
+        private final Event event;
+
+        Parse(boolean tuned, String schema) {
             super(tuned);
+            event = new Event(schema);
         }
 
         @Override
         public void process(Record<byte[], byte[]> record) {
-            byte[] gambler = null, table = null;
-            int face = 0;
-            long time = record.timestamp();
-            try (JsonParser json = JSON.createParser(record.value())) {
-                json.nextToken();
-                for (String field; (field = json.nextFieldName()) != null; ) {
-                    switch (field) {
-                        case "gambler_id" -> gambler = json.nextTextValue().getBytes(UTF_8);
-                        case "table_id" -> table = json.nextTextValue().getBytes(UTF_8);
-                        case "face" -> face = json.nextIntValue(0);
-                        case "ts" -> time = json.nextLongValue(time);
-                        default -> {
-                            json.nextToken();
-                            json.skipChildren();
-                        }
-                    }
-                }
-            } catch (IOException error) {
-                throw new UncheckedIOException(error);
-            }
-            var roll = ByteBuffer.allocate(9 + table.length).put((byte) (face - 1)).putLong(time).put(table);
-            Bytes key = Bytes.wrap(gambler);
+            if (!event.read(record.value())) return;
+            var roll = ByteBuffer.allocate(9 + event.dice + event.table.length);
+            roll.putLong(event.time).put((byte) event.dice).put(event.faces, 0, event.dice).put(event.table);
+            Bytes key = Bytes.wrap(event.gambler);
             context().forward(new Record<>(key, roll.array(), record.timestamp()));
             saw(key);
         }
@@ -184,14 +164,15 @@ public final class StreamsPeer {
         public void process(Record<Bytes, byte[]> record) {
             var roll = ByteBuffer.wrap(record.value());
             byte[] state = store.get(record.key());
-            store.put(record.key(), visit.roll(state, roll.get(), roll.getLong(), found -> emit(record, found)));
+            store.put(record.key(), visit.roll(state, roll.getLong(), roll, found -> emit(record, found)));
             saw(record.key());
         }
 
         private void emit(Record<Bytes, byte[]> record, Visit.Segment segment) {
             ObjectNode message = MAPPER.valueToTree(segment);
             message.put("gambler_id", new String(record.key().get(), UTF_8));
-            message.putArray("table_ids").add(new String(record.value(), 9, record.value().length - 9, UTF_8));
+            int table = 9 + record.value()[8];
+            message.putArray("table_ids").add(new String(record.value(), table, record.value().length - table, UTF_8));
             context().forward(record.withValue(message.toString().getBytes(UTF_8)));
         }
     }

@@ -25,8 +25,8 @@ final class Visit {
     private long visitStart;
     private int lastTime, decided, waiting, first, start, end;
 
-    /** Returns the state after this roll. `state` is null for a newcomer; `face` counts from 0. */
-    byte[] roll(byte[] state, int face, long time, Consumer<Segment> out) {
+    /** Returns the state after a throw: a count, then faces from 0. `state` is null for a newcomer. */
+    byte[] roll(byte[] state, long time, ByteBuffer dice, Consumer<Segment> out) {
         if (state != null) {
             load(ByteBuffer.wrap(state));
             if (time - visitStart - lastTime > GAP_MS) {
@@ -40,14 +40,18 @@ final class Visit {
             visitStart = time;
             decided = waiting = 0;
             first = NONE;
-        } else if (lead > SWAP || lead <= -SWAP) {
-            decide(waiting, lead > 0, out);
-            lead = Math.copySign(SWAP, lead);
         }
-        lead += face == 5 ? SIX : OTHER;
         lastTime = (int) (time - visitStart);
-        pending[waiting++] = lastTime << 3 | face;
-        if (waiting > LAG) decide(1, lead > 0, out);
+        for (int left = dice.get(); left > 0; left--) {
+            if (waiting > 0 && (lead > SWAP || lead <= -SWAP)) {
+                decide(waiting, lead > 0, out);
+                lead = Math.copySign(SWAP, lead);
+            }
+            int face = dice.get();
+            lead += face == 5 ? SIX : OTHER;
+            pending[waiting++] = lastTime << 3 | face;
+            if (waiting > LAG) decide(1, lead > 0, out);
+        }
         return save();
     }
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from datetime import datetime
 from time import monotonic
 
 from quixstreams import Application
@@ -20,14 +21,19 @@ def main(bootstrap, name, state_dir):
     def slim(event):
         if event["gambler_id"][0] == "m":
             commit_soon()
-        return event["gambler_id"], event["table_id"], event["face"], event["ts"]
+        if "face" in event:
+            return event["gambler_id"], event["table_id"], [event["face"]], event["ts"]
+        time = round(1000 * datetime.fromisoformat(event["ts"]).timestamp())
+        return event["gambler_id"], event["table_id"], event["faces"], time
 
     def decode(event, state):
-        gambler, table, face, time = event
+        gambler, table, faces, time = event
         if gambler[0] == "m":
             commit_soon()
-        found = []
-        state.set("visit", roll(state.get("visit"), face, time, found))
+        found, visit = [], state.get("visit")
+        for face in faces:
+            visit = roll(visit, face, time, found)
+        state.set("visit", visit)
         for segment in found:
             segment.update(gambler_id=gambler, table_ids=[table])
         return found
