@@ -18,7 +18,7 @@ from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.screening.screen import FeedScreen
 from dicewatch.stream.router.coordinator import model_of
 from dicewatch.stream.router.merge import HeldRuns, event_keys
-from dicewatch.stream.router.packing import shards_of
+from dicewatch.events.order import shards_of
 from dicewatch.stream.stored import checkpoints, control, encoding, entries, feed_memory
 
 FIXTURE = json.loads((Path(__file__).parent / "stored-format-1.json").read_text())

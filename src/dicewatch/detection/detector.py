@@ -34,6 +34,7 @@ DETECTOR_VERSION = 2
 """Raised when the same input would give other output."""
 
 _NEVER = 2**62
+_FIT_IN_CACHE = 200  # gamblers
 _MOST_ROWS = 65_536  # at a time, so that a batch of ever-new ids reserves little
 
 
@@ -113,8 +114,10 @@ class Detector:
         roster = self._roster
         codes, stamps = roster.codes(events.gamblers), roster.stamps.of(events.tables, events.times)
         faces, places = events.faces, roster.stamps.places
+        changes = (codes[1:] != codes[:-1]).nonzero()[0] + 1 if self.active > _FIT_IN_CACHE else codes[:0]
+        newcomers = np.append(changes, len(codes))
         batch = visits.RollColumns(
-            codes, stamps, events.times, faces.data, faces.offsets, events.excused, places, now
+            codes, stamps, events.times, faces.data, faces.offsets, events.excused, places, newcomers, now
         )
         row = die = 0
         while True:

@@ -26,8 +26,7 @@ from dicewatch.markov.fixed_lag import PENDING, Slots, flush, push
 DONE, NOTES_FULL, NO_ROOM, ALERTED_VISIT_OVER = NOTHING, END + 1, END + 2, END + 3
 REFUSED = -1  # replaces the gambler's code in the batch
 
-_FETCH_AHEAD = 32
-_FIT_IN_CACHE = 500  # gamblers
+_FETCH_AHEAD = 16
 
 
 class RollColumns(NamedTuple):
@@ -38,6 +37,8 @@ class RollColumns(NamedTuple):
     offsets: Integers
     excused: Bytes
     places: Integers
+    newcomers: Integers
+    """The rows whose gamblers' state is worth fetching ahead, and last the number of rows."""
     now: int
 
 
@@ -56,10 +57,15 @@ def take_rolls(
 ) -> tuple[int, int, int]:
     """Go on from `batch.faces[die]`, of `first_row` or the next row. Returns why and where it stopped."""
     counters, decoder, limits, row = store.counters[0], machinery.decoder, machinery.limits, first_row
+    fetched = 0
+    while batch.newcomers[fetched] < row:
+        fetched = min(fetched + _FETCH_AHEAD, len(batch.newcomers) - 1)
     # One loop for rows and dice. With two, the compiler prepares for every inner loop below once a row.
     while row < len(batch.times):
-        if row % _FETCH_AHEAD == 0 and counters["active"] > _FIT_IN_CACHE:
-            decoder.work[0, 0] = prefetch(store, evidence, batch.gamblers[row : row + _FETCH_AHEAD])
+        if row == batch.newcomers[fetched]:
+            ahead = batch.newcomers[fetched : min(fetched + _FETCH_AHEAD, len(batch.newcomers) - 1)]
+            decoder.work[0, 0] = prefetch(store, evidence, batch.gamblers, ahead)
+            fetched += len(ahead)
         code, time, stop = batch.gamblers[row], batch.times[row], batch.offsets[row + 1]
         gambler, n_dice = store.gamblers[code], dice_at_a_time(stop - batch.offsets[row])
         if die < stop and gambler["serial"] == 0 and counters["tracked"] >= limits.max_gamblers:

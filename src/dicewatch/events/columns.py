@@ -51,14 +51,13 @@ class Ragged:
 
     @classmethod
     def of_texts(cls, texts: Sequence[str]) -> Self:
-        """The texts in UTF-8. Raises TypeError if one is not text."""
-        # Finding separators is much faster than asking each text for its length.
-        data, offsets = _split_at_zeros(np.frombuffer(bytearray("\0".join(texts), "utf-8"), np.uint8))
-        return (
-            cls(data, offsets)
-            if len(offsets) == len(texts) + 1
-            else cls.of_bytes([t.encode() for t in texts])
-        )
+        return cls.of_bytes([text.encode() for text in texts])
+
+    @classmethod
+    def of_spans(cls, data: Bytes, starts: Integers, lengths: Integers) -> Self:
+        column = cls.of_lengths(np.empty(lengths.sum(), np.uint8), lengths)
+        _copy_spans(data, starts, column.data, column.offsets)
+        return column
 
     @classmethod
     def concatenate(cls, columns: Sequence[Self]) -> Self:
@@ -161,18 +160,12 @@ def _sliced(column: Any, start: int, stop: int) -> Any:
     return column.slice(start, stop) if isinstance(column, Ragged) else column[start:stop]
 
 
-@compiled
-def _split_at_zeros(data: Bytes) -> tuple[Bytes, Integers]:
-    """Closes up `data` in place."""
-    offsets = np.empty(len(data) - np.count_nonzero(data) + 2, np.int64)
-    offsets[0] = offsets[1] = 0
-    row, size = np.uint64(1), np.uint64(0)
-    for byte in data:  # with no branch to mispredict
-        data[size] = byte
-        size += np.uint64(byte != 0)
-        row += np.uint64(byte == 0)
-        offsets[row] = size
-    return data[:size], offsets
+@borrowing
+def _copy_spans(source: Bytes, starts: Integers, data: Bytes, offsets: Integers) -> None:
+    for row in range(len(starts)):
+        length = offsets[row + 1] - offsets[row]
+        if length:
+            copy_bytes(source, starts[row], data, offsets[row], length)
 
 
 @compiled

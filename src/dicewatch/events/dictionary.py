@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicewatch.compiling import borrowing, compiled
-from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, copy_bytes, hash_bytes, word_at
+from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, copy_bytes, scramble, word_at
 
 UNKNOWN = -1
 _CODE_BITS = np.uint64(32)
 _CODE_MASK = np.uint64(2**32 - 1)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 class DictionaryEncoder:
@@ -95,21 +97,26 @@ def _look_up(
     for row in range(first_row, len(codes)):
         start = id_offsets[row]
         length = id_offsets[row + 1] - start
-        tag = hash_bytes(ids, start, start + length, seed) >> _CODE_BITS
+        # All but the last word are whole, so an id of up to eight bytes takes no loop.
+        whole = max(length - 1, 0) & ~7
+        last = _part_of_word(ids, start + whole, length - whole)
+        state = seed + np.uint64(length) * _ODD
+        for at in range(0, whole, 8):
+            state = scramble(state ^ word_at(ids, start + at))
+        tag = scramble(state ^ last) >> _CODE_BITS
         bucket = tag & mask
         code = UNKNOWN
-        while buckets[bucket] and code == UNKNOWN:
+        while buckets[bucket]:
             if buckets[bucket] >> _CODE_BITS == tag:
-                candidate = int(np.int64(buckets[bucket] & _CODE_MASK)) - 1
+                candidate = (buckets[bucket] & _CODE_MASK) - np.uint64(1)
                 stored = offsets[candidate]
-                if offsets[candidate + 1] - stored == length:
+                if offsets[candidate + np.uint64(1)] - stored == length:
                     same = 0
-                    while same + 8 <= length and word_at(data, stored + same) == word_at(ids, start + same):
+                    while same < whole and word_at(data, stored + same) == word_at(ids, start + same):
                         same += 8
-                    while same < length and data[np.uint64(stored + same)] == ids[np.uint64(start + same)]:
-                        same += 1
-                    if same == length:
-                        code = candidate
+                    if same == whole and _part_of_word(data, stored + whole, length - whole) == last:
+                        code = int(np.int64(candidate))
+                        break
             bucket = (bucket + np.uint64(1)) & mask
         if code == UNKNOWN and count < limit:
             if count + 1 == len(offsets) or offsets[count] + length > len(data):
@@ -121,6 +128,16 @@ def _look_up(
             buckets[bucket] = (tag << _CODE_BITS) | np.uint64(count)
         codes[row] = code
     return len(codes), count
+
+
+@borrowing
+def _part_of_word(data: Bytes, start: int, length: int) -> np.uint64:
+    if start + 8 <= len(data):
+        return np.uint64(word_at(data, start) & _LOW_BYTES[np.uint64(length)])
+    word = np.uint64(0)
+    for i in range(length):
+        word |= np.uint64(data[start + i]) << np.uint64(8 * i)
+    return word
 
 
 @compiled

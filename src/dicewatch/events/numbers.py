@@ -4,7 +4,8 @@ import numpy as np
 
 from dicewatch.compiling import borrowing
 from dicewatch.events.columns import Bytes, Integers
-from dicewatch.events.raw import FLOAT, INTEGER, Mask, RawColumn
+from dicewatch.events.raw import Mask, RawColumn
+from dicewatch.events.values import FLOAT, INTEGER
 
 _ZERO = ord("0")
 _ROOM_FOR_A_DIGIT = 2**63 // 10

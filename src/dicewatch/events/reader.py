@@ -103,5 +103,5 @@ def judge(
 def compile_kernels() -> None:
     """Those that only some feeds need, so that none compiles in mid-stream."""
     event = '{"table_id": 1, "gambler_id": null, "face": "1", "faces": [1], "ts": "2027-01-02 03:04"}'
-    reader = EventReader(Dialect(unrated_ids=frozenset("0")))
-    reader.read(Ragged.of_texts([event, "{}"]), np.zeros(2, np.int64))
+    reader = EventReader(Dialect(unrated_ids=frozenset("0"), only={"type": [None]}))
+    reader.read(Ragged.of_texts([event, '{"face": 7}']), np.zeros(2, np.int64))

@@ -15,7 +15,8 @@ from dicewatch.events.fields import (
     read_time,
 )
 from dicewatch.events.numbers import digits_at, plain_whole_numbers
-from dicewatch.events.raw import FLOAT, INSTANT, Mask, RawColumn, Refusals, settle_rest
+from dicewatch.events.raw import Mask, RawColumn, Refusals, settle_rest
+from dicewatch.events.values import FLOAT, INSTANT
 
 NO_TIME = -1
 MINUTE, DAY = 60_000, 86_400_000

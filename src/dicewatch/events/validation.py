@@ -23,21 +23,9 @@ from dicewatch.events.fields import (
     shown,
 )
 from dicewatch.events.numbers import plain_whole_numbers
-from dicewatch.events.raw import (
-    ABSENT,
-    BOOLEAN,
-    INTEGER,
-    LIST,
-    OTHER,
-    TEXT,
-    Coded,
-    Mask,
-    RawColumn,
-    Refusals,
-    rows_where,
-    settle_rest,
-)
+from dicewatch.events.raw import Coded, Mask, RawColumn, Refusals, rows_where, settle_rest
 from dicewatch.events.times import NO_TIME, read_times
+from dicewatch.events.values import ABSENT, BOOLEAN, INTEGER, LIST, OTHER, TEXT
 
 RawColumns = Mapping[str, RawColumn | Coded]
 """By field. `table_id` and `gambler_id` are always there, and the fields of single dice may stand for `faces`."""

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-import numpy as np
-
 from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.detector import Detector
 from dicewatch.detection.rules import Rules
 from dicewatch.detection.tables.watch import TableWatch
 from dicewatch.events.columns import Events
 from dicewatch.events.messages import Alert, Finding, Segment, encode, format_time
+from dicewatch.events.order import rows_by_shard
 from dicewatch.offline.formats.parsed import NO_TABLE
 from dicewatch.offline.roll_file import RollFile
 from dicewatch.offline.threads import ahead
@@ -21,7 +20,6 @@ from dicewatch.options.daemon import DaemonOptions
 MOST_SEGMENTS = 20
 
 _PLACEHOLDERS = {"null", "none", "nan", "n/a", "na", "\\n", "unknown", "-"}
-_CROWD = 2000  # gamblers whose state no longer fits a core's cache
 
 
 @dataclass
@@ -98,13 +96,8 @@ def scan(file: RollFile, rules: Rules, messages: IO[bytes] | None = None) -> Dig
 
 
 def _by_gambler(events: Events) -> Events:
-    """On a crowded floor, put each gambler's throws together, so that the state is fetched once a batch."""
-    if len(events) < 4 * _CROWD:
-        return events
-    hashes = events.gamblers.hashes()
-    if np.count_nonzero(np.diff(np.sort(hashes[: 4 * _CROWD]))) + 1 < _CROWD:
-        return events
-    return events.take(np.argsort(hashes.astype(np.uint16), kind="stable"))
+    (rows,) = rows_by_shard(events.gamblers, 1)
+    return events.take(rows)
 
 
 def _segment_rank(segment: Segment) -> tuple[float, str]:

@@ -8,11 +8,10 @@ from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.messages import encode
-from dicewatch.events.order import decoding_order
+from dicewatch.events.order import decoding_order, shards_of
 from dicewatch.events.reader import EventReader, compile_kernels
 from dicewatch.events.screening.screen import FeedScreen
 from dicewatch.stream.kafka.batches import Records
-from dicewatch.stream.router.packing import shards_of
 from dicewatch.stream.stored.entries import Rolls
 
 

@@ -108,19 +108,21 @@ def stamp_before(store: Store, slot: int, age: int) -> int:
 
 
 @inlined
-def prefetch(store: Store, evidence: Evidence, codes: Integers) -> float:
-    """Read a number from each cache line that these gamblers' rolls will need, so that the misses overlap.
+def prefetch(store: Store, evidence: Evidence, codes: Integers, rows: Integers) -> float:
+    """Read a number from each cache line that these rows' gamblers will need, so that the misses overlap.
 
     The sum means nothing, but must be stored, or the compiler drops the reads.
     """
     total = np.int64(0)
-    for code in codes:
+    for row in rows:
+        code = codes[row]
         total += store.gamblers[code]["slot"] + evidence.subjects[code]["n_clips"]
         total += int(evidence.roll_counts[code, 1, 0]) + int(evidence.recent_faces[code, NOW, 0])
         total += evidence.by_roll[code, -1] > 0
         for part in range(0, evidence.by_roll.shape[1], 16):
             total += evidence.by_roll[code, part] > 0
-    for code in codes:
+    for row in rows:
+        code = codes[row]
         if evidence.subjects[code]["last_outcome"]:
             for member in range(0, evidence.swapped_throws.shape[2], 32):
                 total += int(
@@ -137,7 +139,8 @@ def prefetch(store: Store, evidence: Evidence, codes: Integers) -> float:
                 store.face_counts[slot, VISIT, -1] & store.cursors[slot, 0]
             )
             total += (store.pointers[slot, 0, 0] & store.pointers[slot, -1, 0]) + (store.scores[slot, 0] < 0)
-    for code in codes:
+    for row in rows:
+        code = codes[row]
         slot = store.gamblers[code]["slot"] - 1
         if slot >= 0:
             total += store.stamps[slot, RING_AT + store.slots[slot]["head"]] & 1

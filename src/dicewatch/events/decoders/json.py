@@ -11,12 +11,14 @@ import numpy as np
 
 from dicewatch.events.columns import Bytes, Integers
 from dicewatch.events.decoders.faults import MAX_EVENTS, MAX_MESSAGE_BYTES, Fault, too_large
-from dicewatch.events.decoders.paths import Selection, kept
+from dicewatch.events.decoders.paths import Selection
 from dicewatch.events.dialect import Dialect
-from dicewatch.events.raw import Mask, RawColumn, rows_where
+from dicewatch.events.raw import Mask, RawColumn
+from dicewatch.events.values import Values, packed
 
 NO_ARRAY = -1
 
+_RUN_BYTES = 2**15  # the objects of so much JSON stay in the processor's cache
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -49,45 +51,62 @@ class JsonDecoder:
     def decode(self, text: Bytes, bounds: Integers) -> Decoded:
         """Message i and a line feed are `text[bounds[i]:bounds[i + 1]]`."""
         faults: list[Fault] = []
-        decoded, plural = self._decode_messages(text, bounds, faults)
-        events, messages, elements = _flattened(decoded, plural, faults)
+        sizes = np.full(len(bounds) - 1, NO_ARRAY)
+        pieces = list(map(packed, self._events(text, bounds, sizes, faults)))
+        messages, elements = _places(sizes)
+        events = Values.joined(pieces, len(messages))
+        if unreadable := [
+            messages.searchsorted(fault.message) + fault.element
+            for fault in faults
+            if fault.element is not None
+        ]:
+            messages, elements, places = (
+                np.delete(it, unreadable) for it in (messages, elements, events.places)
+            )
+            events = Values(events.data, places)
         skipped = 0
         if self._skips_tombstones:
             skipped = sum(fault.code == "empty" for fault in faults)
             faults = [fault for fault in faults if fault.code != "empty"]
-        if (rolls := self._selection.rolls_among(events)) is not None:
+        columns, rolls = self._selection.columns(events)
+        if rolls is not None:
             skipped += len(rolls) - int(rolls.sum())
-            events, messages, elements = kept(events, rolls), messages[rolls], elements[rolls]
-        return Decoded(self._selection.columns(events), messages, elements, faults, skipped)
+            messages, elements = messages[rolls], elements[rolls]
+        return Decoded(columns, messages, elements, faults, skipped)
 
-    def _decode_messages(
-        self, text: Bytes, bounds: Integers, faults: list[Fault]
-    ) -> tuple[list[Any], list[int]]:
-        """Per message an event or a list, and which are lists. What is unreadable is `[]`, or None in an array."""
-        view = text.data
-        decoded: list[Any] = []
-        apart, firsts = _stand_apart(text, bounds)
-        plural = apart & (firsts == ord("["))
-
-        def salvage(_: Exception | None = None) -> Any:
-            message = len(decoded)
-            item = self._salvage(bytes(view[bounds[message] : bounds[message + 1] - 1]), message, faults)
-            plural[message] = type(item) is list
-            return item
-
-        for stop in (*rows_where(~apart), len(apart)):
-            if (start := len(decoded)) < stop:
+    def _events(
+        self, text: Bytes, bounds: Integers, sizes: Integers, faults: list[Fault]
+    ) -> Iterator[list[Any]]:
+        """A run of messages at a time. Notes the `sizes` of arrays; a message that is unreadable is an empty one."""
+        view, (apart, firsts) = text.data, _stand_apart(text, bounds)
+        has_arrays = bool(np.count_nonzero(firsts == ord("[")))
+        runs = bounds[:-1] // _RUN_BYTES * 2 + apart
+        for start, stop in pairwise([0, *((runs[1:] != runs[:-1]).nonzero()[0] + 1).tolist(), len(apart)]):
+            decoded: list[Any] = []
+            if start < stop and apart[start]:
                 with suppress(*_UNREADABLE):
-                    run = self._messages.decode_lines(view[bounds[start] : bounds[stop]])
-                    if len(run) == len(apart) == stop - start:
-                        return run, rows_where(plural)
-                    decoded += run if len(run) == stop - start else ()
-            if len(decoded) < stop:
-                payloads = [view[first:last] for first, last in pairwise(bounds[start : stop + 1].tolist())]
-                _extend(decoded, map(self._messages.decode, payloads), salvage)
-            if stop < len(apart):
-                decoded.append(salvage())
-        return decoded, rows_where(plural)
+                    decoded = self._messages.decode_lines(view[bounds[start] : bounds[stop]])
+            if len(decoded) != stop - start:
+                payloads = [
+                    view[first : last - 1] for first, last in pairwise(bounds[start : stop + 1].tolist())
+                ]
+                decoded = self._one_by_one(payloads, start, apart[start], faults)
+            elif not has_arrays:
+                yield decoded
+                continue
+            yield _flattened(decoded, start, sizes, faults)
+
+    def _one_by_one(
+        self, payloads: list[memoryview], start: int, apart: bool, faults: list[Fault]
+    ) -> list[Any]:
+        """For each message an event or a list. What is unreadable is `[]`, or None in an array."""
+        decoded: list[Any] = []
+
+        def salvage(_: object) -> Any:
+            return self._salvage(bytes(payloads[len(decoded)]), start + len(decoded), faults)
+
+        _extend(decoded, map(self._messages.decode if apart else salvage, payloads), salvage)
+        return decoded
 
     def _salvage(self, payload: bytes, message: int, faults: list[Fault]) -> Any:
         if not payload or (self._skips_tombstones and payload.strip() == b"null"):  # as a tool prints one
@@ -149,32 +168,27 @@ def _stand_apart(text: Bytes, bounds: Integers) -> tuple[Mask, Bytes]:
     return bracketed & (bounds[1:] - starts <= MAX_MESSAGE_BYTES + 1), firsts
 
 
-def _flattened(
-    decoded: list[Any], plural: list[int], faults: list[Fault]
-) -> tuple[list[Any], Integers, Integers]:
-    """The events, and each one's message and place in it."""
-    if not plural:
-        return decoded, np.arange(len(decoded)), np.full(len(decoded), NO_ARRAY)
-    events: list[Any] = []
-    sizes, done = [], 0
-    for message in plural:
-        if len(array := decoded[message]) > MAX_EVENTS:
+def _flattened(decoded: list[Any], start: int, sizes: Integers, faults: list[Fault]) -> list[Any]:
+    events = []
+    for message, item in enumerate(decoded, start):
+        if type(item) is not list:
+            events.append(item)
+        elif len(item) > MAX_EVENTS:
             faults.append(
                 Fault(message, None, "too_many_events", f"the array has more than {MAX_EVENTS} events")
             )
-            array = []
-        events += decoded[done:message]
-        events += array
-        sizes.append(len(array))
-        done = message + 1
-    events += decoded[done:]
-    counts, in_array = np.ones(len(decoded), np.int64), np.zeros(len(decoded), bool)
-    counts[plural], in_array[plural] = sizes, True
-    messages = np.repeat(np.arange(len(decoded)), counts)
+            sizes[message] = 0
+        else:
+            events += item
+            sizes[message] = len(item)
+    return events
+
+
+def _places(sizes: Integers) -> tuple[Integers, Integers]:
+    """Each event's message, and its place in that."""
+    if not np.count_nonzero(in_array := sizes != NO_ARRAY):
+        return np.arange(len(sizes)), sizes
+    counts = np.abs(sizes)
+    messages = np.repeat(np.arange(len(sizes)), counts)
     firsts = np.cumsum(counts) - counts
-    elements = np.where(in_array[messages], np.arange(len(events)) - firsts[messages], NO_ARRAY)
-    if unreadable := [firsts[fault.message] + fault.element for fault in faults if fault.element is not None]:
-        readable = np.ones(len(events), bool)
-        readable[unreadable] = False
-        return kept(events, readable), messages[readable], elements[readable]
-    return events, messages, elements
+    return messages, np.where(in_array[messages], np.arange(len(messages)) - firsts[messages], NO_ARRAY)

@@ -1,18 +1,21 @@
 """Decoded objects that hold only the keys which a dialect asks for, and the column at each path."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import compress
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from dicewatch.events.columns import Ragged
 from dicewatch.events.dialect import Dialect, spelled
+from dicewatch.events.dictionary import DictionaryEncoder
 from dicewatch.events.raw import Mask, RawColumn
+from dicewatch.events.values import NOWHERE, Values, unpacked
 
 Keys = tuple[str, ...]
 KeyTree = dict[str, "KeyTree"]
+Found = dict[Keys, Values]
+"""Without the chains of keys that no event has."""
 
 _OPTIONAL = ("face", "faces", "ts", "seq", "void")
 
@@ -30,83 +33,53 @@ def key_tree(dialect: Dialect) -> KeyTree:
 
 class Selection:
     def __init__(self, dialect: Dialect) -> None:
-        self._attributes: dict[Keys, str] = {}
+        self._children: dict[Keys, tuple[list[str], Ragged]] = {}
         self.type = self._struct(key_tree(dialect), ())
-        """To decode an event to. It takes any value for any key, and has `...` for one that is absent."""
-        self._top: list[Keys] = [keys for keys in self._attributes if len(keys) == 1]
+        """To decode an event to. It takes any value for any key."""
         self._fields = {field: dialect.keys_of(path) for field, path in dialect.paths().items()}
         self._conditions = [(dialect.keys_of(test.path), test) for test in dialect.conditions()]
 
-    def rolls_among(self, events: list[Any]) -> Mask | None:
-        """None if all are."""
-        found, rolls = _Columns(events, self._attributes), None
+    def columns(self, events: Values) -> tuple[dict[str, RawColumn], Mask | None]:
+        """Of the events that are rolls; and which those are, unless all are."""
+        found, columns = dict(self._within(events, ())), {}
+        rolls = self._rolls_among(events, found)
+        for field, chains in self._fields.items():
+            if field not in _OPTIONAL or any(keys in found for keys in chains):
+                data, places = _first_of(chains, found, events)
+                values = Values(data, places if rolls is None else places[rolls])
+                columns[field] = RawColumn.of_values(values, lists=field == "faces")
+        return columns, rolls
+
+    def _rolls_among(self, events: Values, found: Found) -> Mask | None:
+        rolls = None
         for chains, (_, values, wanted) in self._conditions:
-            column = found.first_of(chains) or [...] * len(events)
-            among = [(value if type(value) is str else spelled(value)) in values for value in column]
-            meets = np.frombuffer(bytes(among), bool) == wanted
-            rolls = meets if rolls is None else rolls & meets
+            distinct = DictionaryEncoder()
+            codes = distinct.codes(_first_of(chains, found, events).each())
+            among = np.array([spelled(unpacked(value)) in values for value in distinct.column()], bool)
+            rolls = (among == wanted)[codes] & (True if rolls is None else rolls)
         return None if rolls is None or rolls.all() else rolls
 
-    def columns(self, events: list[Any]) -> dict[str, RawColumn]:
-        found, columns = _Columns(events, self._attributes), {}
-        found.rule_out(self._top)
-        for field, chains in self._fields.items():
-            if (column := found.first_of(chains)) or field not in _OPTIONAL:
-                columns[field] = RawColumn.of(column or [...] * len(events), lists=field == "faces")
-        return columns
+    def _within(self, parents: Values, parent: Keys) -> Iterator[tuple[Keys, Values]]:
+        names, column = self._children[parent]
+        for name, values in zip(names, parents.members(column), strict=True):
+            if values.places.max(initial=NOWHERE) != NOWHERE:
+                yield (keys := (*parent, name)), values
+                yield from self._within(values, keys) if keys in self._children else ()
 
     def _struct(self, tree: KeyTree, parent: Keys) -> Any:
-        fields, names = [], {}
-        for key, children in tree.items():
-            attribute = self._attributes[*parent, key] = f"key{len(self._attributes)}"
-            inner = self._struct(children, (*parent, key)) if children else None
-            fields.append((attribute, inner | list | str | int | float | bool | None if inner else Any, ...))
-            names[attribute] = key
+        self._children[parent] = list(tree), Ragged.of_bytes([key.encode() for key in tree])
+        fields, names = [], {f"key{number}": key for number, key in enumerate(tree)}
+        for attribute, key in names.items():
+            inner = self._struct(tree[key], (*parent, key)) if tree[key] else None
+            kind = inner | list | str | int | float | bool | None if inner else Any
+            fields.append((attribute, kind, msgspec.UNSET))
         return msgspec.defstruct("Object", fields, rename=names, gc=False)
 
 
-class _Columns:
-    """The values at each chain of keys, or None where no event has any. Chains share their parents' work."""
-
-    def __init__(self, events: list[Any], attributes: dict[Keys, str]) -> None:
-        self._events, self._attributes = events, attributes
-        self._found: dict[Keys, list[Any] | None] = {(): events}
-
-    def rule_out(self, top: list[Keys]) -> None:
-        """The keys that the first event lacks are usually in none, which one pass shows for all of them."""
-        lacking = [
-            keys for keys in top if self._events and getattr(self._events[0], self._attributes[keys]) is ...
-        ]
-        tests = (f"each.{self._attributes[keys]} is not ..." for keys in lacking)
-        if lacking and not _comprehension("each", " or ".join(tests))(self._events):
-            self._found |= dict.fromkeys(lacking)
-
-    def first_of(self, chains: list[Keys]) -> list[Any] | None:
-        column = None
-        for other in filter(None, map(self._at, chains)):
-            column = [b if a is ... else a for a, b in zip(column, other, strict=True)] if column else other
-        return column
-
-    def _at(self, keys: Keys) -> list[Any] | None:
-        if keys not in self._found:
-            parents, attribute = self._at(keys[:-1]) or [], self._attributes[keys]
-            try:
-                column = _comprehension(f"each.{attribute}")(parents)
-            except AttributeError:  # what is inside a null is null
-                column = [getattr(parent, attribute, None if parent is None else ...) for parent in parents]
-            is_absent = not column or (column[0] is ... and column.count(...) == len(column))
-            self._found[keys] = None if is_absent else column
-        return self._found[keys]
-
-
-def kept(items: list[Any], wanted: Mask) -> list[Any]:
-    return list(compress(items, wanted.tobytes()))
-
-
-@lru_cache(1024)
-def _comprehension(value: str, test: str = "True") -> Callable[[list[Any]], list[Any]]:
-    """Twice as fast as `attrgetter`. The only names in it are those that `Selection` made up, never a feed's."""
-    function: Callable[[list[Any]], list[Any]] = eval(
-        f"lambda objects: [{value} for each in objects if {test}]"
-    )
-    return function
+def _first_of(chains: list[Keys], found: Found, events: Values) -> Values:
+    first, *others = [found[keys].places for keys in chains if keys in found] or [
+        np.full(len(events.places), NOWHERE)
+    ]
+    for other in others:
+        first = np.where(first == NOWHERE, other, first)
+    return Values(events.data, first)

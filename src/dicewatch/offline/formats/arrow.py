@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from dicewatch.events.columns import Integers, Ragged
-from dicewatch.events.raw import FLOAT, INTEGER, NULL, TEXT, Mask, RawColumn
+from dicewatch.events.raw import Mask, RawColumn
+from dicewatch.events.values import FLOAT, INTEGER, NULL, TEXT
 
 Column: TypeAlias = Any
 Value = TypeVar("Value")

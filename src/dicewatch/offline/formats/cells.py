@@ -12,8 +12,9 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Integers
 from dicewatch.events.dialect import Dialect, spelled
 from dicewatch.events.fields import FieldError, shown
-from dicewatch.events.raw import LIST, NULL, Coded, Mask, RawColumn, Refusals, rows_where
+from dicewatch.events.raw import Coded, Mask, RawColumn, Refusals, rows_where
 from dicewatch.events.validation import validate
+from dicewatch.events.values import LIST, NULL
 from dicewatch.offline.formats import arrow
 from dicewatch.offline.formats.arrow import Column
 from dicewatch.offline.formats.header import DATE, GUARDED, condition_field, dialect_of

@@ -11,8 +11,9 @@ from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Integers, Ragged
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.fields import shown
-from dicewatch.events.raw import INTEGER, TEXT, Mask, RawColumn
+from dicewatch.events.raw import Mask, RawColumn
 from dicewatch.events.validation import validate
+from dicewatch.events.values import INTEGER, TEXT
 from dicewatch.offline.formats.header import has_dice, match_columns
 from dicewatch.offline.formats.lines import bytes_of, positions_of
 from dicewatch.offline.formats.parsed import BATCH_ROWS, NO_TABLE, ONE_GAMBLER, Job, ParsedRows, constant

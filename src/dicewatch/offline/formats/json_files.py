@@ -9,8 +9,9 @@ import numpy as np
 
 from dicewatch.events.decoders.json import JsonDecoder
 from dicewatch.events.dialect import Dialect, die_field
-from dicewatch.events.raw import RawColumn
+from dicewatch.events.raw import RawColumn, rows_where
 from dicewatch.events.reader import judge
+from dicewatch.events.values import ABSENT
 from dicewatch.offline.formats.json_documents import depth_of_events, elements
 from dicewatch.offline.formats.lines import Chunk, bytes_of, numbered
 from dicewatch.offline.formats.parsed import NO_TABLE, BadRow, Job, ParsedRows, ReadOptions
@@ -62,10 +63,11 @@ class _Reader:
     def _read(self, chunk: Chunk, earlier_elements: int | None) -> ParsedRows:
         decoded = self._decoder.decode(bytes_of(chunk.text), chunk.bounds)
         if self._tableless:
-            tables = map(decoded.columns["table_id"].value, range(len(decoded.messages)))
-            decoded.columns["table_id"] = RawColumn.of(
-                [NO_TABLE if table is ... else table for table in tables]
-            )
+            tables: list[object] = [NO_TABLE] * len(decoded.messages)
+            named = decoded.columns["table_id"]
+            for row in rows_where(named.kinds != ABSENT):
+                tables[row] = named.value(row)
+            decoded.columns["table_id"] = RawColumn.of(tables)
         reading = judge(decoded, self._dialect)
         bad_rows = []
         for message, element, code, reason in reading.faults:

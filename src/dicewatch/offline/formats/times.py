@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Integers
 from dicewatch.events.fields import MAX_TIME, FieldError, shown
-from dicewatch.events.raw import NULL, OTHER, Mask, RawColumn, Refusals
+from dicewatch.events.raw import Mask, RawColumn, Refusals
 from dicewatch.events.times import DAY, localised, plain_times
+from dicewatch.events.values import NULL, OTHER
 from dicewatch.offline.formats import arrow
 from dicewatch.offline.formats.arrow import Column
 from dicewatch.offline.formats.dates import DATE_AND_REST, iso_clock, iso_date, order_shown_by

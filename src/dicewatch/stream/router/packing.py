@@ -1,17 +1,14 @@
 """From the events that the merge releases to the records of a router's transaction. No I/O."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
-
-import numpy as np
 
 from dicewatch.detection.alerts.clearing import Clearance
 from dicewatch.detection.rules import Rules
 from dicewatch.events.activity import VisitSummary
-from dicewatch.events.columns import Bytes, Events, Ragged
+from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.messages import Alert
-from dicewatch.events.order import decoding_order
+from dicewatch.events.order import decoding_order, rows_by_shard, shards_of
 from dicewatch.events.screening.screen import FeedScreen, Tally
 from dicewatch.settings import Settings
 from dicewatch.stream.kafka.producing import Outgoing
@@ -41,11 +38,6 @@ class Routed(NamedTuple):
         metrics.wild_times.inc(self.tally.wild_times)
         metrics.excused_events.inc(self.tally.excused)
         metrics.void_events.inc(self.tally.void)
-
-
-def shards_of(gamblers: Ragged, shards: int) -> Bytes:
-    """Stored state depends on this."""
-    return np.asarray(((gamblers.hashes() >> np.uint64(32)) * np.uint64(shards)) >> np.uint64(32), np.uint8)
 
 
 class Packer:
@@ -95,8 +87,6 @@ class Packer:
         if isinstance(step, Clearance):
             yield from (Outgoing(topic, shard, None, dump(step)) for shard in range(n_shards))
             return
-        shards = shards_of(step.gamblers, n_shards)
-        by_shard = np.argsort(shards, kind="stable")
-        for shard, (start, stop) in enumerate(pairwise([0, *np.cumsum(np.bincount(shards)).tolist()])):
-            for entry in Rolls.split(step.take(by_shard[start:stop]), now, sent):
+        for shard, rows in enumerate(rows_by_shard(step.gamblers, n_shards)):
+            for entry in Rolls.split(step.take(rows), now, sent) if len(rows) else ():
                 yield Outgoing(topic, shard, None, dump(entry))
