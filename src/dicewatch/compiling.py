@@ -48,7 +48,7 @@ def _compile(function: Function, inline: str) -> Function:
     import numba
 
     # No fastmath: a replay on another machine must give the same bits.
-    kernel = numba.njit(nogil=True, error_model="numpy", inline=inline)(function)
+    kernel = numba.njit(nogil=True, error_model="numpy", inline=inline, no_cfunc_wrapper=True)(function)
     if kernel is not function:  # as it is under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder is writable, so every start compiles
             kernel.enable_caching()
@@ -56,6 +56,12 @@ def _compile(function: Function, inline: str) -> Function:
             source = Path(function.__code__.co_filename)
             kernel._cache._cache_file._source_stamp = _digest_with_imports(source)
     return cast(Function, kernel)
+
+
+def is_yet_to_be_cached(kernel: Any) -> bool:
+    """Whether there is a folder for its machine code, and none there."""
+    file = getattr(getattr(kernel, "_cache", None), "_cache_file", None)
+    return file is not None and not file._load_index()
 
 
 def compiled(function: Function) -> Function:

@@ -5,12 +5,13 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from dicewatch.compiling import borrowing, compiled
+from dicewatch.compiling import borrowing
 from dicewatch.events.columns import Bytes, Hashes, Integers, Ragged, copy_bytes, scramble, word_at
 
 UNKNOWN = -1
 _CODE_BITS = np.uint64(32)
 _CODE_MASK = np.uint64(2**32 - 1)
+_MOST_TO_LEAP = 1024
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
@@ -24,7 +25,7 @@ class DictionaryEncoder:
     def __init__(self, names: Ragged | None = None) -> None:
         self._data = np.empty(1024, np.uint8)
         self._offsets = np.zeros(129, np.int64)
-        self._buckets = np.zeros(256, np.uint64)
+        self._buckets = np.zeros(512, np.uint64)
         self._count = 0
         self._seed = np.uint64(secrets.randbits(64))  # so that no feed can pick ids that collide
         if names is not None:
@@ -74,11 +75,13 @@ class DictionaryEncoder:
         if self._count + 1 < len(self._offsets):
             self._data = np.concatenate((self._data, np.empty(len(self._data) + next_length, np.uint8)))
         else:
-            self._offsets = np.concatenate((self._offsets, np.empty(self._count, np.int64)))
-            self._buckets = _doubled(self._buckets)
+            factor = 8 if self._count <= _MOST_TO_LEAP else 2
+            self._offsets = np.concatenate((self._offsets, np.empty((factor - 1) * self._count, np.int64)))
+            buckets, self._buckets = self._buckets, np.zeros(factor * len(self._buckets), np.uint64)
+            _spread(buckets, self._buckets)
 
 
-# A bucket is 0, or the high half of the id's hash above its code plus one. At most half are in use.
+# A bucket is 0, or the high half of the id's hash above its code plus one. At most a quarter are in use.
 @borrowing
 def _look_up(
     ids: Bytes,
@@ -140,9 +143,8 @@ def _part_of_word(data: Bytes, start: int, length: int) -> np.uint64:
     return word
 
 
-@compiled
-def _doubled(buckets: Hashes) -> Hashes:
-    larger = np.zeros(2 * len(buckets), np.uint64)
+@borrowing
+def _spread(buckets: Hashes, larger: Hashes) -> None:
     mask = np.uint64(len(larger) - 1)
     for entry in buckets:
         if entry:
@@ -150,4 +152,3 @@ def _doubled(buckets: Hashes) -> Hashes:
             while larger[bucket]:
                 bucket = (bucket + np.uint64(1)) & mask
             larger[bucket] = entry
-    return larger

@@ -90,7 +90,9 @@ def _take_throw(
         batch.verdicts[row] = 1
     before = arrays.log[code, (table["throws"] - 1) % LOGGED_THROWS]
     throw = Throw(batch.faces, die, n_dice, table["throws"] == 0 or before["thrower"] != thrower)
-    note_throw(evidence, mixture, scratch, code, throw, 0, time)
+    note_throw(
+        evidence, mixture, scratch, code, throw, int(np.int64(0)), time
+    )  # a literal would compile anew
     add_throw(evidence, mixture, scratch, code, throw)
     _log(arrays, code, thrower, throw)
     table["newest"], table["heard"] = max(table["newest"], time), batch.now
@@ -198,5 +200,5 @@ def name_suspect(
         entry = throws[index]
         if entry["thrower"] != suspect:
             begins_hand = index == 0 or entry["thrower"] != throws[index - 1]["thrower"]
-            throw = Throw(faces, index * len(entry["faces"]), int(entry["n_dice"]), begins_hand)
+            throw = Throw(faces, index * len(entry["faces"]), int(np.int64(entry["n_dice"])), begins_hand)
             _add_without_suspect(arrays, machinery, code, throw)

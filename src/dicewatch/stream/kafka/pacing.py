@@ -49,6 +49,11 @@ class TransactionPace:
         self.allowance = Allowance(2**19, least=2**17, most=2**24, seconds=4, growth=1.5)
         self.timeout = TRANSACTION_TIMEOUT
 
+    @property
+    def is_ample(self) -> bool:
+        """Whether a transaction may be built before it is known how the last one fared."""
+        return 2 * self.allowance.bytes >= self.allowance.most
+
     def note_overrun(self, size: int) -> None:
         """The next is both smaller and given longer, because some cannot be split."""
         self.allowance.bytes = self.allowance.least

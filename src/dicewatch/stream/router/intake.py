@@ -20,7 +20,7 @@ from dicewatch.stream.stored.checkpoints import Position
 
 MAX_COPIED_BYTES = 65_536
 MOST_REJECTIONS = 5000  # at a time, and one message's more: a transaction has to stay short
-_SLICE_BYTES = 2**19  # its objects stay in the processor's cache
+_SLICE_BYTES = 2**20  # holds the event loop for some 5 ms
 _SLICE_RECORDS = 20_000  # of tiny ones, which would otherwise be parsed again for each 5,000 rejections
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from functools import partial
 
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ from dicewatch.stream.router.coordinator import Coordinator
 from dicewatch.stream.router.inputs import Inputs
 from dicewatch.stream.router.intake import MOST_REJECTIONS, Intake, Parsed
 from dicewatch.stream.router.opening import open_partitions
-from dicewatch.stream.router.packing import Packer
+from dicewatch.stream.router.packing import Packer, Routed
 from dicewatch.stream.router.recovery import Plan, Start, plan_from
 from dicewatch.stream.stored.checkpoints import Bookmark, Position, RouterCheckpoint
 from dicewatch.stream.stored.control import Live
@@ -82,31 +82,37 @@ class Router(Worker):
         return sum(max(0, intake.cursor.end - intake.routed_to()) for intake in self._inputs.intakes.values())
 
     async def work(self) -> None:
+        self._commits: deque[asyncio.Task[None]] = deque()
+        self._packing: asyncio.Task[Routed] | None = None
         await self._restore()
         await self.note_restored()
-        committing: asyncio.Task[None] | None = None
         try:
             while not self.stopping.is_set():
                 rejected, sent = await self._read()
                 self.health.observe(self._inputs.cursors, self.committed_offsets)
-                if committing:
-                    await committing
+                # In a backlog three transactions are under way: one is read, one packed and one committed.
+                await self._await_commits(but=1 if self.store.producer.pace.is_ample else 0)
                 # Another broker may have answered meanwhile, and unparsed records would count as a backlog.
                 sent = min(sent, await self._parse(rejected))
                 if self._journal_is_due():
                     await self._rewrite_journal()
                 with self.computing():
-                    committing = self._route(rejected, sent)
-                # In a backlog, read on while it commits. Live, wait, and the next commit takes all that came.
-                if committing and not self._inputs.behind:
-                    await committing
-            if committing:
-                await committing
+                    self._route(rejected, sent)
+                if not self._inputs.behind:  # the next commit takes all that came meanwhile
+                    await self._await_commits()
             await self._rewrite_journal()  # so that a later release has nothing to replay
         finally:
-            if committing:
-                committing.cancel()
-                await asyncio.gather(committing, return_exceptions=True)
+            tasks = [*self._commits, *filter(None, [self._packing])]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _await_commits(self, but: int = 0) -> None:
+        """Afterwards the packer is idle."""
+        while len(self._commits) > but or (self._commits and self._commits[0].done()):
+            await self._commits.popleft()
+        if self._packing:
+            await self._packing
 
     async def _restore(self) -> None:
         """Raises GapError, before it has written anything."""
@@ -249,7 +255,7 @@ class Router(Worker):
         self._skipped += parsed.skipped
         return parsed
 
-    def _route(self, rejected: list[Rejected], sent: int) -> asyncio.Task[None] | None:
+    def _route(self, rejected: list[Rejected], sent: int) -> None:
         """Build the next transaction and start it. All of these commit together or not at all:
 
         1. the rejections;
@@ -270,7 +276,7 @@ class Router(Worker):
         vouched = inputs.watermark()
         watermark = None if vouched is None else Watermark(self.number, self._clock.at(vouched))
         if not (records or released or watermark) and positions == self._checkpoint.positions:
-            return None
+            return
         live = self._coordinator.live if self._coordinator else None
         self._checkpoint = checkpoint = replace(
             self._checkpoint, positions=positions, epochs=inputs.epochs(), live=live, clock=now
@@ -278,10 +284,17 @@ class Router(Worker):
         offsets = inputs.routed_to()
         moved |= {p for p, offset in offsets.items() if offset > self.committed_offsets.get(p, 0)}
 
+        # The packer is bound now: a cancelled job may still run when a new start has made another.
+        job = partial(self._packer.pack, released, now, sent, watermark.time if watermark else None)
+        is_large = sum(map(len, released)) >= _THREADED_EVENTS
+        self._packing = packing = asyncio.create_task(self.compute(job, beside=is_large))
+        earlier = list(self._commits)
+
         async def commit() -> None:
-            # The packer is bound now: a cancelled job may still run when a new start has made another.
-            job = partial(self._packer.pack, released, now, sent, watermark.time if watermark else None)
-            routed = await self.compute(job, beside=sum(map(len, released)) >= _THREADED_EVENTS)
+            routed = await packing
+            for task in earlier:  # if one fails, so does this
+                await task
+            earlier.clear()
             journal = [self.store.snapshot_record(*record) for record in routed.journal]
             watermarks = self._to_all_shards(watermark) if watermark else []
             await self.commit([*records, *journal, *routed.records, *watermarks], checkpoint)
@@ -293,7 +306,7 @@ class Router(Worker):
                 self.health.note_progress(moved, new_ground=True)
             self.health.observe(inputs.cursors, offsets)
 
-        return asyncio.create_task(commit())
+        self._commits.append(asyncio.create_task(commit()))
 
     def _to_all_shards(self, entry: Entry) -> list[Outgoing]:
         value = dump(entry)
@@ -310,6 +323,7 @@ class Router(Worker):
         return self._packer.journal.is_long
 
     async def _rewrite_journal(self) -> None:
+        await self._await_commits()
         extent = await self.store.write_snapshot(self._packer.journal.rewrite())
         self._checkpoint = replace(self._checkpoint, journal=replace(extent, end=None))
         await self.commit([], self._checkpoint)
