@@ -52,7 +52,7 @@ GROUPS = {"drain": DRAINS, "inputs": INPUTS, "live": LIVE}
 GROUPS |= {name: [name] for name in ("console", "instances", "idle", "memory")}
 PEERS = ("streams", "quix")
 
-_TRIAL_EVENTS, _QUIX_EVENTS, _INPUT_EVENTS = 2_000_000, 400_000, 4_000_000
+_TRIAL_EVENTS, _QUIX_EVENTS, _INPUT_EVENTS = 3_000_000, 400_000, 4_000_000
 _LIVE_OUTPUTS = 1100
 _OPENING, _ALERTING = [6] * 7, [6] * 17
 _STORES = ("memory", "rocksdb")
@@ -190,9 +190,9 @@ class Bench:
         return source.backlog(warm_up), source.backlog(round(self.scale * events))
 
     def _choose_store(self, shape):
-        """The first trial of each also warms the JIT for this shape."""
-        parts, rates = self._parts(shape, _TRIAL_EVENTS), {}
-        for store in _STORES * (1 if self.streams.is_running else 2):
+        """The trials also warm the JIT. A new JVM gets one more."""
+        parts, rates = self._parts(shape, _TRIAL_EVENTS / self.scale), {}
+        for store in _STORES if self.streams.is_running else (_STORES[-1], *_STORES):
             self.streams.store = store
             rates[store] = self._rate(self.streams, shape, parts)
         self.streams.store = max(rates, key=rates.get)

@@ -65,7 +65,7 @@ class Contender:
 
 
 class Daemon(Contender):
-    """With default settings, so with alerts and the refit on."""
+    """With default settings, so with alerts, table evidence and kept throws on."""
 
     title = "dicewatch"
     outputs = ("segments", "alerts")
@@ -76,6 +76,7 @@ class Daemon(Contender):
 
     def start(self, run):
         settings = {"bootstrap_servers": run.bootstrap, "app_id": run.name, "rolls_topic": run.topic}
+        settings["refit_interval"] = 3600  # it counts as ever, but a new model would change the segments
         if run.shape.form == "nested":
             settings["fields"] = json.dumps(NESTED_PATHS)
         if run.shape.form == "avro":
@@ -143,7 +144,14 @@ class KafkaStreams(_Peer):
 
     def start(self, run):
         if not self._processes:
-            jvm = ["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+            jvm = [
+                "-Xms3g",
+                "-Xmx3g",
+                "-XX:+UseParallelGC",
+                "-XX:+AlwaysPreTouch",
+                "-XX:+UseTransparentHugePages",
+            ]
+            jvm.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
             command = ["java", *jvm, "-cp", self._class_path, "StreamsPeer"]
             self._launch(run, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         tuning = "tuned" if self.tuned else "defaults"

@@ -11,9 +11,10 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from tests.bench.stream_inputs import Part
 from tests.bench.stream_segments import identity
 
-PATIENCE = 300
+PATIENCE = 240
 
 
 class Run(ExitStack):
@@ -43,6 +44,8 @@ class Run(ExitStack):
         self._producer = Producer(self._client | transactions)
         self._producer.list_topics(self.topic)
         self._producer.init_transactions()
+        self.hold(Part())  # waits for each partition to have its leader
+        self.release()
         if contender:
             reader = threading.Thread(target=self._read, daemon=True)
             reader.start()

@@ -112,8 +112,7 @@ class Faults:
         }
 
     def inject(self):
-        if self._quota_ends and self._quota_ends < time.monotonic():
-            self.lift_quotas()
+        self._lift_quotas_if_due()
         (fault,) = self.chance.choices(list(self.weights), self.weights.values())
         fault()
         return fault.__name__.replace("_", " ")
@@ -124,6 +123,7 @@ class Faults:
 
     def wait_for_work(self):
         def rolls():
+            self._lift_quotas_if_due()  # under one, a restore takes minutes
             assert all(daemon.process.poll() is None for daemon in self.daemons), (
                 "an instance ended by itself"
             )
@@ -148,7 +148,8 @@ class Faults:
         self.kill()
         step, count = self.chance.choice(dying.STEPS), self.chance.randint(1, 12)
         doomed = self.deployment.start(command=(sys.executable, dying.__file__, "-", step, str(count)))
-        assert doomed.process.wait(120) == -signal.SIGKILL
+        wait_for(lambda: self._lift_quotas_if_due() or doomed.process.poll(), "its death")
+        assert doomed.process.returncode == -signal.SIGKILL
         doomed.kill()
 
     def terminate(self):
@@ -182,6 +183,10 @@ class Faults:
         name = self.chance.choice(sorted(QUOTAS))
         self.deployment.set_quotas(**{name: QUOTAS[name]})
         self._quota_ends = time.monotonic() + self.chance.uniform(10, 25)
+
+    def _lift_quotas_if_due(self):
+        if self._quota_ends and self._quota_ends < time.monotonic():
+            self.lift_quotas()
 
     def lift_quotas(self):
         self.deployment.set_quotas(**dict.fromkeys(QUOTAS))

@@ -10,8 +10,8 @@ from dicewatch.stream.router import merge
 from dicewatch.stream.router.intake import Intake
 from dicewatch.stream.stored.checkpoints import Position
 
-# How long the others wait for a partition that brings nothing. With a backlog, long enough for a leader's election.
-_PATIENCE_SECONDS = {False: 3, True: 15}
+# How long the others wait for a partition that brings nothing. Longer if it is known to have a backlog.
+_PATIENCE_SECONDS = {False: 3, True: 5}
 _STALE_SECONDS = 1.5
 _MOST_HELD_BYTES = 400_000  # the checkpoint is one record
 
