@@ -14,6 +14,7 @@ import polars as pl
 from tests.bench.timing import markdown_table, median_seconds, rounds_from_arguments
 
 SMALL, TENTH, LARGE = 1_000, 2_000_000, 20_000_000
+KINDS = ("csv", "jsonl", "parquet")
 PEER = Path(__file__).parent / "peers" / "files.py"
 # For `fit` everybody swaps, at the configured rates: the one floor on which hmmlearn's pooled EM has our
 # answer, and the one on which it needs the fewest steps.
@@ -21,7 +22,7 @@ SWAPPERS = {"scan": 0.02, "fit": 1.0}
 
 
 def write_floor(folder, command, rows):
-    """Gamblers of 2,000 rolls each, interleaved in time order. Returns the CSV and the JSON Lines file."""
+    """Gamblers of 2,000 rolls each, interleaved in time order. Returns a file of each kind."""
     random = np.random.default_rng(rows)
     gamblers = max(rows // 2000, 2)
     turns = rows // gamblers
@@ -36,9 +37,10 @@ def write_floor(folder, command, rows):
         face="face",
         ts=1_798_906_841_000 + pl.int_range(pl.len()),
     )
-    paths = {kind: Path(folder, f"{rows}.{kind}") for kind in ("csv", "jsonl")}
+    paths = {kind: Path(folder, f"{rows}.{kind}") for kind in KINDS}
     floor.sink_csv(paths["csv"])
     floor.sink_ndjson(paths["jsonl"])
+    floor.sink_parquet(paths["parquet"])
     return paths
 
 
@@ -80,7 +82,7 @@ def main():
     for command in ("scan", "fit"):
         with tempfile.TemporaryDirectory() as folder:
             paths = {size: write_floor(folder, command, size) for size in (SMALL, TENTH, LARGE)}
-            for kind in ("csv", "jsonl"):
+            for kind in KINDS:
                 for size in (SMALL, TENTH):
                     check_same_answer(command, paths[size][kind])
                 contenders = {

@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicewatch.events.columns import Events, Ragged
 from dicewatch.events.dictionary import UNKNOWN, DictionaryEncoder
-from dicewatch.events.order import decoding_order
+from dicewatch.events.order import decoding_order, rows_by_shard, shards_of
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None)
 
@@ -34,3 +35,14 @@ def test_order_is_time_then_table_then_arrival(pairs):
     events = Events.of_rows([("g", table, [0], time) for table, time in pairs])
     expected = sorted(range(len(pairs)), key=lambda row: (pairs[row][1], pairs[row][0].encode()))
     assert decoding_order(events).tolist() == expected
+
+
+@pytest.mark.parametrize("shards", [1, 3, 4, 255, 256])
+@pytest.mark.parametrize("size", [0, 50, 20_000])
+def test_each_gamblers_rows_go_to_one_shard_in_order(shards, size):
+    numbers = np.random.default_rng(1).integers(0, 900, size)
+    gamblers = Ragged.of_texts([f"g-{number}" for number in numbers])
+    parts = rows_by_shard(gamblers, shards)
+    rows = np.concatenate(parts)
+    assert shards_of(gamblers, shards)[rows].tolist() == [n for n, part in enumerate(parts) for _ in part]
+    assert rows[numbers[rows].argsort(kind="stable")].tolist() == numbers.argsort(kind="stable").tolist()

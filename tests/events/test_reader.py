@@ -1,4 +1,5 @@
 import json
+import sys
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,7 +11,9 @@ from dicewatch.events.columns import NO_SEQ, Ragged
 from dicewatch.events.decoders.faults import MAX_EVENTS, MAX_MESSAGE_BYTES
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.fields import read_time
+from dicewatch.events.raw import RawColumn
 from dicewatch.events.reader import REJECTION_CODES, EventReader
+from dicewatch.events.values import NULL, OTHER
 
 KAFKA_TIME = 1_700_000_000_000
 GOOD = {"table_id": "T1", "gambler_id": "g", "face": 6, "ts": 1_798_906_841_000}
@@ -149,6 +152,39 @@ def test_a_byte_order_mark_and_200_levels_of_nesting_are_read():
     assert rows(read(nested.encode("utf-8-sig"), json.dumps([GOOD]).encode("utf-8-sig"))) == rows(
         read(GOOD, GOOD)
     )
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing", "named"), [(b"[", b"]", "a list"), (b'{"a":', b"}", "an object")]
+)
+@pytest.mark.parametrize("key", [b"type", b"seq"])
+def test_nesting_up_to_the_interpreters_limit_is_a_fault_or_a_skip(key, opening, closing, named):
+    start = json.dumps(GOOD).encode()[:-1] + b', "' + key + b'": '
+    depths = range(sys.getrecursionlimit() - 300, sys.getrecursionlimit())
+    messages = [start + opening * depth + b"1" + closing * depth + b"}" for depth in depths]
+    reading = read(*messages, dialect=Dialect(only={"type": [None]}))
+    assert len(reading.faults) + reading.skipped == len(messages)
+    assert all(fault.code == "too_deep" or named in fault.reason for fault in reading.faults)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.integers() | st.integers(-(2**64), 2**64) | st.floats(allow_nan=False) | st.text() | st.none()
+    )
+)
+def test_a_raw_column_holds_any_value_as_it_was(values):
+    column = RawColumn.of(values)
+    assert [column.value(row) for row in range(len(values))] == values
+    for row, value in enumerate(values):
+        if isinstance(value, str):
+            assert column.texts.text(row) == value
+        elif isinstance(value, float):
+            assert column.floats[row] == value
+        elif value is not None and -(2**63) <= value < 2**63:
+            assert column.integers[row] == value
+        else:
+            assert column.kinds[row] == (NULL if value is None else OTHER)
 
 
 def test_a_feeds_own_names_placeholders_and_timezone():

@@ -44,8 +44,9 @@ class Link:
                     continue
                 self._sockets = [one for one in self._sockets if one.fileno() >= 0] + [client, broker]
                 keys = {}
+                for one in (client, broker):  # before a thread can close them
+                    one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for ends in ((client, broker, keys, False), (broker, client, keys, True)):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
     def _carry(self, source, target, keys, is_response):

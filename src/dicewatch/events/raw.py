@@ -50,6 +50,7 @@ class RawColumn:
 
     @classmethod
     def of(cls, values: list[Any], *, lists: bool = False) -> Self:
+        """From such values as JSON can hold."""
         return cls.of_values(Values.joined([packed(values)], len(values)), lists=lists)
 
     @classmethod

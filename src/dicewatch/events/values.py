@@ -48,7 +48,7 @@ _UINT64, _INT8, _INT64 = 0xCF, 0xD0, 0xD3
 
 
 def packed(items: list[Any]) -> memoryview:
-    """One after another."""
+    """One after another. They may hold only what JSON can."""
     try:
         data = _encode(items)
     except (OverflowError, RecursionError):
@@ -118,12 +118,12 @@ class Values(NamedTuple):
 
 
 def unpacked(data: bytes | memoryview) -> object:
-    """`...` if it is absent."""
-    try:
-        value = _decode(data) if data else ...
-    except RecursionError:
-        return []
-    return int.from_bytes(value, signed=True) if isinstance(value, bytes) else value
+    """`...` if it is absent. A list or an object comes empty: it may be nested too deeply to print."""
+    if not data:
+        return ...
+    if (kind := _MARKS[data[0], 0]) in (LIST, _MAP):
+        return [] if kind == LIST else {}
+    return int.from_bytes(_decode(data), signed=True) if kind == _HUGE else _decode(data)
 
 
 @borrowing

@@ -1,5 +1,6 @@
 """Compiles every kernel that the daemon uses. `python -m dicewatch.stream.warm_up` fills numba's cache."""
 
+import atexit
 import contextlib
 import logging
 import subprocess
@@ -51,7 +52,8 @@ def _second_half_beside(rules: Rules) -> Iterator[None]:
             log.info("compiling the detector, once")
             command = [sys.executable, "-P", "-c", _SECOND_HALF, msgspec.json.encode(rules).decode()]
             with contextlib.suppress(OSError):  # whatever it leaves undone is done here
-                stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+                child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                atexit.register(stack.enter_context(child).kill)
         yield
 
 

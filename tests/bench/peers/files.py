@@ -17,8 +17,11 @@ SCHEMA = {"table_id": pl.Categorical, "gambler_id": pl.Categorical, "face": pl.U
 
 def read_visits(path):
     """The rolls by gambler and time, and the row at which each visit starts."""
-    reader = pl.scan_csv if path.endswith(".csv") else pl.scan_ndjson
-    rolls = reader(path, schema=SCHEMA).select("gambler_id", "face", "ts").collect()
+    if path.endswith(".parquet"):
+        rows = pl.scan_parquet(path).cast(SCHEMA)
+    else:
+        rows = (pl.scan_csv if path.endswith(".csv") else pl.scan_ndjson)(path, schema=SCHEMA)
+    rolls = rows.select("gambler_id", "face", "ts").collect()
     if not rolls["ts"].is_sorted():
         rolls = rolls.sort("ts", maintain_order=True)
     # Grouping keeps each group's order, and is faster than a sort.
