@@ -11,7 +11,7 @@ groups:
           runbook: docs/runbook.md#dicewatchdown
 
       - alert: DicewatchStalled
-        expr: dicewatch_healthy == 0 unless on (job) dicewatch_gaps > 0
+        expr: dicewatch_healthy == 0 unless on (job, instance) dicewatch_gaps > 0
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -17,9 +17,10 @@ tests:
               summary: No instance answers, so nobody is watching the dice.
               runbook: docs/runbook.md#dicewatchdown
 
-  - name: stalled, but not for a moment's fault
+  - name: stalled, but not for a moment's fault, whatever gap another instance has
     interval: 1m
     input_series:
+      - {series: 'dicewatch_gaps{job="dicewatch", instance="b"}', values: 1x7}
       - {series: 'dicewatch_healthy{job="dicewatch", instance="a"}', values: 1 0 1 1 0 0 0 0}
     alert_rule_test:
       - {eval_time: 1m, alertname: DicewatchStalled}

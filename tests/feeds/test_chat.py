@@ -2,6 +2,7 @@
 
 import email.policy
 import json
+import time
 import unicodedata
 from datetime import UTC
 
@@ -88,6 +89,24 @@ async def test_people_hear_of_what_is_raised_or_withdrawn_and_not_of_history(fee
     text = [mail for to, mail in mailbox.mails if to == "room"][2].get_body(["plain"]).get_content()
     assert "Throwers: g-1 (40 rolls), unrated (8 rolls)" in text
     assert text.splitlines()[-1] == f"{CONSOLE}/#/alert?id=alert-table%3AT1-{NOW}"
+
+
+async def test_what_was_passed_over_is_remembered_across_a_restart(feed, mailbox):
+    feed.create_topic(partitions=1)
+    old = {"visit": NOW - 2 * DAY}
+    await feed.publish(alert("gone", **old), alert("back", **old), alert("first"))
+    async with feed.forwarding(chat_urls=mailbox.url("room")) as metric:
+        await until(lambda: mailbox.mails)
+        told_at = time.time()
+        await until(lambda: metric("dicewatch_forward_progress_timestamp_seconds", "e-mail-1") > told_at)
+    await feed.publish(
+        alert("gone", "ended", 2, withdrawn="a-table", **old),
+        alert("back", "updated", 2, end=alert().end, **old),
+        alert("last"),
+    )
+    async with feed.forwarding(chat_urls=mailbox.url("room")):
+        await until(lambda: "Dice alert: Gambler last" in mailbox.subjects("room"))
+    assert mailbox.subjects("room") == [f"Dice alert: Gambler {name}" for name in ("first", "back", "last")]
 
 
 async def test_in_slack_an_id_is_only_text_and_a_refusal_shows_no_token(feed, inbox, monkeypatch, caplog):

@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 from dicewatch.errors import DicewatchError
 from dicewatch.feeds.forwarder import forward
 from dicewatch.feeds.posting import HttpReceiver
-from dicewatch.feeds.receiver import ForwardMetrics
+from dicewatch.feeds.receiver import Failure, ForwardMetrics
 from dicewatch.options.declaring import Secret
 from dicewatch.settings import Settings
 from tests.support.kafka import free_port
@@ -169,6 +169,7 @@ async def test_alerts_that_aged_out_unsent_are_reported(deployment, feed, inbox)
         ({"webhook_url": "http://127.0.0.1/hush"}, "needs DICEWATCH_WEBHOOK_SECRET"),
         ({"webhook_url": "http://127.0.0.1/", "webhook_secret": "whsec_hush!"}, "should be base64"),
         ({"chat_urls": "json://127.0.0.1 slack://hush"}, "DICEWATCH_CHAT_URLS: .* number 2"),
+        ({"alertmanager_url": "http://user:hush€@127.0.0.1"}, "DICEWATCH_ALERTMANAGER_URL: .* Latin-1"),
         ({"alertmanager_url": "hush:9093"}, "DICEWATCH_ALERTMANAGER_URL"),
         ({"alertmanager_url": "http://127.0.0.1:hush"}, "DICEWATCH_ALERTMANAGER_URL"),
     ],
@@ -178,3 +179,9 @@ async def test_a_bad_setting_is_named_but_not_shown(settings, cause):
     with pytest.raises(DicewatchError, match=cause) as raised:
         await forward(Settings(_env_file=None, bootstrap_servers=nowhere, **settings), ForwardMetrics())
     assert "hush" not in str(raised.value)
+
+
+def test_a_reply_that_repeats_the_login_does_not_put_it_in_the_log(caplog):
+    receiver = HttpReceiver("webhook", Secret("http://user:hunter2@127.0.0.1/"), ForwardMetrics())
+    receiver.note(Failure("HTTP 400", f"Authorization: Basic {base64.b64encode(b'user:hunter2').decode()}"))
+    assert caplog.records[-1].reply == "Authorization: Basic ***"

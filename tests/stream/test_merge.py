@@ -136,7 +136,7 @@ def test_however_slowly_a_backlog_is_read_its_events_wait_only_seconds(shift):
 
 
 @pytest.mark.parametrize(
-    ("state", "patience"), [("unanswered", 3), ("only rejected", 16), ("throttled", None)]
+    ("state", "patience"), [("unanswered", 3), ("only rejected", 6), ("throttled", None)]
 )
 def test_how_long_the_others_wait_for_a_partition_that_brings_nothing(monkeypatch, state, patience):
     second = 0

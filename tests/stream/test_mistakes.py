@@ -66,6 +66,38 @@ def test_a_feed_whose_every_event_is_rejected(deployment):
     wait_for(lambda: not daemon.metric("dicewatch_notices", kind="all_rejected"), "its end")
 
 
+def test_a_feed_whose_every_event_is_skipped_is_told_from_a_closed_floor(deployment):
+    deployment.settings |= {"shards": 1, "only": '{"type": "roll"}'}
+    heartbeats = [{"table_id": "T", "type": "heartbeat"}] * 200
+    deployment.send(heartbeats)
+    daemon = deployment.start()
+    assert "DICEWATCH_ONLY" in wait_for(lambda: daemon.notices("all_skipped"), "the notice")[0]
+    deployment.send([event | {"type": "roll"} for event in sixes(2)])
+    wait_for(lambda: not daemon.metric("dicewatch_notices", kind="all_skipped"), "its end")
+    daemon.stop()
+    deployment.send(heartbeats)
+    daemon = deployment.start()
+    wait_for(lambda: daemon.metric("dicewatch_skipped_total") == len(heartbeats))
+    time.sleep(2)  # notices are renewed each second
+    assert not daemon.notices("all_skipped")
+
+
+def test_a_transaction_left_open_on_the_input_or_an_output_fails_health(deployment):
+    daemon = run_once(deployment, sixes(1), shards=1, stall_timeout=2)
+    producer = Producer(
+        deployment.client | {"transactional.id": deployment.app_id, "transaction.timeout.ms": 300_000}
+    )
+    producer.init_transactions()
+    producer.begin_transaction()
+    for name in ("rolls", "alerts"):
+        producer.produce(deployment.topic(name), b"[]", partition=0)
+    producer.flush()
+    blocked = [f"an open transaction blocks {deployment.topic(name)}[0]" for name in ("rolls", "alerts")]
+    wait_for(lambda: all(words in daemon.complaint() for words in blocked), "both complaints", patience=55)
+    producer.abort_transaction()
+    wait_for(lambda: daemon.get("/healthz")[0] == 200, "health")
+
+
 async def test_of_two_pins_at_once_neither_is_reported_done_and_dropped(deployment):
     run_once(deployment, sixes(1), shards=1)
     settings = settings_of(deployment)

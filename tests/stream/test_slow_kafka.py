@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka import Producer
 
 from dicewatch.stream.kafka.cursor import Cursor
+from dicewatch.stream.kafka.pacing import TransactionPace
 from dicewatch.stream.monitoring.health import Health
 from tests.support.daemon import Deployment, wait_for
 from tests.support.link import Link
@@ -48,6 +49,13 @@ def test_a_backlog_drains_under_a_quota_and_it_says_so(deployment, quota, limit,
     assert_outputs_become(deployment, deployment.scan(events))
     assert daemon.metric("dicewatch_throttled_seconds_total") > 0
     assert daemon.metric("dicewatch_restarts_total") == 0
+
+
+def test_a_longer_timeout_is_asked_for_once():
+    pace = TransactionPace()
+    pace.note_overrun(2**20, pace.take_timeout())
+    pace.note_overrun(2**20, pace.take_timeout())
+    assert [pace.take_timeout(), pace.take_timeout()] == [360, 10]
 
 
 def test_health_follows_the_oldest_waiting_event_and_not_the_loop(monkeypatch):

@@ -15,10 +15,10 @@ from dicewatch.detection.model import DEFAULT_MODEL
 from dicewatch.detection.rules import Rules
 from dicewatch.errors import DicewatchError
 from dicewatch.events.columns import Events, Ragged
+from dicewatch.events.order import shards_of
 from dicewatch.events.screening.screen import FeedScreen
 from dicewatch.stream.router.coordinator import model_of
 from dicewatch.stream.router.merge import HeldRuns, event_keys
-from dicewatch.events.order import shards_of
 from dicewatch.stream.stored import checkpoints, control, encoding, entries, feed_memory
 
 FIXTURE = json.loads((Path(__file__).parent / "stored-format-1.json").read_text())

@@ -82,6 +82,7 @@ class Archive:
             is_behind = status.waiting_seconds() > _BEHIND_SECONDS
             return is_behind and any(notice.kind == "throttled" for notice in status.notices())
 
+        status.blocked_outputs = lambda: self.alerts.blockages() + self.paths.blockages()
         bulk = (replica.run(watching_needs_the_quota) for replica in (self.blocks, self.paths))
         await asyncio.gather(self.alerts.run(), *bulk, self.sealer.run(status.runs_first_router))
 

@@ -60,6 +60,9 @@ class Replica:
     def loaded(self) -> bool:
         return self.complete_at > -math.inf
 
+    def blockages(self) -> list[str]:
+        return [cursor.blockage for cursor in self._cursors.values() if cursor.blockage]
+
     async def run(self, must_give_way: Callable[[], bool] = bool) -> None:
         """Until cancelled. No fault here may stop the daemon. While it must give way, it fetches seldom."""
         while True:

@@ -16,6 +16,7 @@ from dicewatch.feeds.outbox import Message
 from dicewatch.feeds.paging import Recency, console_link
 from dicewatch.feeds.receiver import Failure, ForwardMetrics, Receiver, group_for
 from dicewatch.feeds.relay import Relay
+from dicewatch.feeds.source import read_alert
 from dicewatch.settings import Settings
 from dicewatch.stream.control import now_ms
 
@@ -39,7 +40,20 @@ class Chat(Relay):
         first = (await consumer.offsets_for_times({partition: since}))[partition]
         return first.offset if first else end
 
+    async def recall(self, consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int) -> None:
+        stop = min(offset, (await consumer.end_offsets([partition]))[partition])
+        await consumer.seek_to_beginning(partition)
+        while await consumer.position(partition) < stop:
+            for record in (await consumer.getmany(partition, timeout_ms=100)).get(partition, ()):
+                if record.offset < stop and (alert := read_alert(record)):
+                    self._is_news(alert, record.timestamp)
+
     def wants(self, alert: Alert, written_ms: int) -> bool:
+        if not (is_news := self._is_news(alert, written_ms)):
+            self._recency.pass_over(alert)
+        return is_news
+
+    def _is_news(self, alert: Alert, written_ms: int) -> bool:
         """An alert that was raised on old rolls is news once it reaches recent ones."""
         if alert.withdrawn:
             return alert.id not in self._passed_over
@@ -49,7 +63,6 @@ class Chat(Relay):
             self._passed_over.discard(alert.id)
             return True
         self._passed_over.add(alert.id)
-        self._recency.pass_over(alert)
         return False
 
     async def send(self, message: Message) -> Failure | None:

@@ -69,7 +69,10 @@ def _checked(secret: Secret, setting: str) -> URL:
     try:
         url = URL(secret.get_secret_value().strip())
         if url.scheme in ("http", "https") and url.host:
+            f"{url.user}{url.password}".encode("latin-1")
             return url
+    except UnicodeEncodeError:
+        raise DicewatchError(f"{setting}: HTTP's Basic login takes only Latin-1 characters") from None
     except ValueError:
         pass
     raise DicewatchError(f"{setting}: should be a URL that begins with http:// or https://")

@@ -80,7 +80,8 @@ class Receiver:
         longest_first = sorted({url, *parts, *map(unquote, parts)}, key=len, reverse=True)
         # A short part may be a piece of some other word.
         self._secrets = re.compile(
-            "|".join(
+            r"(?<=Basic )[\w+/=]{8,}|"  # the URL's login, as it was sent
+            + "|".join(
                 re.escape(part) if len(part) >= 8 else rf"(?<!\w){re.escape(part)}(?!\w)"
                 for part in longest_first
             )

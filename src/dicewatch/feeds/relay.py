@@ -56,6 +56,10 @@ class Relay(ABC):
         """The offset at which a new receiver begins."""
         return 0
 
+    async def recall(self, consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int) -> None:
+        """Learn what `wants` needs to know of the messages before this offset. It may move the consumer."""
+        return
+
     async def run(self) -> None:
         await keep_consuming(self._settings, self._receiver, self._consume)
 
@@ -112,6 +116,7 @@ class Relay(ABC):
             await consumer.seek_to_beginning(partition)
             return Outbox(0, Note(await self.first_wanted(consumer, partition)))
         await report_aged_out(consumer, {partition: offset})
+        await self.recall(consumer, partition, offset)
         consumer.seek(partition, offset)
         return Outbox(offset, read_note(note))
 

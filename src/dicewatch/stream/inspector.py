@@ -62,7 +62,8 @@ class Inspector:
             notices["throttled"] = f"Kafka's {' and '.join(sorted(quotas))} quota is slowing dicewatch down."
         if differing := self._differing_settings():
             notices["settings_differ"] = (
-                f"Instances disagree on settings: {differing}. Whichever runs the first router decides."
+                f"Instances disagree on settings: {differing}. Each router reads the feed by its own instance's,"
+                " and the first router's instance decides the rest."
             )
         return notices
 
@@ -103,7 +104,9 @@ class Inspector:
                 async with Broker(self._context.options) as broker:
                     self._of_topics = await self._topic_notices(broker)
             except Exception as error:
-                log.debug("cannot inspect the topics", extra={"cause": explain(error)})
+                log.warning("cannot inspect the topics", extra={"cause": explain(error)})
+                if not (isinstance(error, TimeoutError) or getattr(error, "retriable", False)):
+                    self._of_topics["topic_settings"] = f"The topics cannot be checked: {explain(error)}."
             await asyncio.sleep(min(_TOPIC_SECONDS, self._context.settings.stall_timeout))
             await asyncio.sleep(10 * _TOPIC_SECONDS * THROTTLES.sparing_requests)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dicewatch.stream.kafka.batches import RecordBatch, Records, batches_in
 
 _ABORT_KEY = b"\0\0\0\0"
-_OPEN_TRANSACTION_PATIENCE = 120  # twice the time that most producers allow theirs
+_OPEN_TRANSACTION_PATIENCE = 25  # with the stall timeout, health fails within a minute
 
 
 @dataclass(eq=False, slots=True)
@@ -44,14 +44,18 @@ class Cursor:
     def behind(self) -> bool:
         return self.offset < self.stable_end
 
+    @property
+    def blockage(self) -> str | None:
+        is_long = self.asked_at - self._blocked_since > _OPEN_TRANSACTION_PATIENCE
+        return f"an open transaction blocks {self.where} at offset {self.stable_end}" if is_long else None
+
     def note_ends(self, stable_end: int, end: int, asked_at: float) -> None:
         if stable_end == end or stable_end != self.stable_end:
             self._blocked_since = math.inf
         else:
             self._blocked_since = min(self._blocked_since, asked_at)
-        blocked = asked_at - self._blocked_since > _OPEN_TRANSACTION_PATIENCE
-        self.trouble = f"an open transaction blocks {self.where} at offset {stable_end}" if blocked else None
         self.stable_end, self.end, self.asked_at = stable_end, end, asked_at
+        self.trouble = self.blockage
 
     def receive(self, data: bytes, aborted: Iterable[tuple[int, int]] = ()) -> None:
         """`aborted` has the producer and the first offset of each aborted transaction in `data`."""

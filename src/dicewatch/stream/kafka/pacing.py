@@ -47,18 +47,23 @@ class TransactionPace:
     def __init__(self) -> None:
         # A quota lets ten seconds' worth through at once. Grown faster, the next would outlast its timeout.
         self.allowance = Allowance(2**19, least=2**17, most=2**24, seconds=4, growth=1.5)
-        self.timeout = TRANSACTION_TIMEOUT
+        self._next_timeout = TRANSACTION_TIMEOUT
+
+    def take_timeout(self) -> int:
+        """For a new producer. A longer one is given once, because the broker may not allow it."""
+        timeout, self._next_timeout = self._next_timeout, TRANSACTION_TIMEOUT
+        return timeout
 
     @property
     def is_ample(self) -> bool:
         """Whether a transaction may be built before it is known how the last one fared."""
         return 2 * self.allowance.bytes >= self.allowance.most
 
-    def note_overrun(self, size: int) -> None:
+    def note_overrun(self, size: int, timeout: int) -> None:
         """The next is both smaller and given longer, because some cannot be split."""
         self.allowance.bytes = self.allowance.least
         if size > self.allowance.least:
-            self.timeout = min(6 * self.timeout, _LONGEST_TRANSACTION_TIMEOUT)
+            self._next_timeout = min(6 * timeout, _LONGEST_TRANSACTION_TIMEOUT)
 
 
 class FetchPace:

@@ -46,7 +46,7 @@ class Producer:
         pace: TransactionPace | None = None,
     ) -> None:
         self.pace = pace or TransactionPace()
-        self._timeout = self.pace.timeout
+        self._timeout = self.pace.take_timeout()
         self._producer = AIOKafkaProducer(
             **{**options, "request_timeout_ms": self._timeout * 1000},
             acks="all",
@@ -100,9 +100,8 @@ class Producer:
                 await self._producer.commit_transaction()
         except Exception as error:
             if time.monotonic() - started < self._timeout:
-                self.pace.timeout = TRANSACTION_TIMEOUT
                 raise hidden_cause(self._producer) or error from None
-            self.pace.note_overrun(size)
+            self.pace.note_overrun(size, self._timeout)
             late = f"Kafka did not take a transaction of {size:,} bytes within {self._timeout} s"
             raise TimeoutError(late) from error
         self.pace.allowance.note(size, time.monotonic() - started + self._mutes.remaining())

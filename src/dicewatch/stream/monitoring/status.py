@@ -1,6 +1,7 @@
 """Whether this instance is well, and ready."""
 
 import time
+from collections.abc import Callable
 
 from dicewatch.stream.control import Control
 from dicewatch.stream.kafka.membership import Membership
@@ -20,6 +21,8 @@ class Status:
         self.membership: Membership | None = None
         self.control: Control | None = None
         self.noticed: dict[str, str] = {}
+        self.blocked_outputs: Callable[[], list[str]] = list
+        """Set by whatever reads the outputs: no worker does."""
         self._stall_timeout = stall_timeout
         self.metrics.healthy.set_function(lambda: not self.problems())
         self.metrics.gaps.set_function(
@@ -65,7 +68,7 @@ class Status:
             )
         if self.control and self.control.heard < overdue:
             problems.append(f"cannot read the control topic from Kafka {_since(self.control.heard)}")
-        return problems
+        return problems + self.blocked_outputs()
 
     def unready(self) -> list[str]:
         if self.membership is None:

@@ -58,7 +58,7 @@ class Router(Worker):
         self._inputs = Inputs(self.source(), self._watermark_seconds)
         self._throws_topics = [self.settings.topic(name) for name in ("throws", "recent-throws")]
         self._keeps_throws = False
-        self._rejections, self._read_any, self._skipped = RejectionWatch(), False, 0
+        self._rejections, self._skipped = RejectionWatch(), 0
         self._checked_at = self._tidied_at = time.monotonic()
 
     @property
@@ -73,7 +73,8 @@ class Router(Worker):
 
     @property
     def skips_everything(self) -> bool:
-        return self._skipped >= _MANY_SKIPPED and not self._read_any
+        """Tables outlast a restart, so a floor that is closed and sends only heartbeats does not pass for this."""
+        return self._skipped >= _MANY_SKIPPED and not len(self.tables.names)
 
     def source(self) -> str:
         return self.settings.rolls_topic
@@ -251,7 +252,6 @@ class Router(Worker):
         self.metrics.events.inc(parsed.events)
         self.metrics.skipped.inc(parsed.skipped)
         self._rejections.note(parsed.events - len(parsed.rejected), parsed.rejected, now_ms())
-        self._read_any |= parsed.events > 0
         self._skipped += parsed.skipped
         return parsed
 
