@@ -22,7 +22,6 @@ from dicewatch.events.messages import Alert, Thrower
 
 _MOST_LISTED, _MOST_TALLIED = 64, 1000
 _LEAD_IN = 0.15  # of an alert's first rolls may be from before the bias
-_REVIEW_EVERY = 4, 32  # throws, at first and at most
 
 
 class Tally(Struct, array_like=True):
@@ -127,7 +126,7 @@ class TableAlerts:
         """Decide whether the throws to come are excused, and whether those so far are explained."""
         held, record = self.live[table.table_id], table.record
         length, is_first = table.rolls - held.first_roll, record["review_at"] == 0
-        record["review_at"] = record["throws"] + min(max(length // 50, _REVIEW_EVERY[0]), _REVIEW_EVERY[1])
+        record["review_at"] = record["throws"] + _throws_to_next_review(length)
         if table.subject.record["peak_rolls"] - held.tallied_to > LOGGED_THROWS // 2:
             self._tally(table)
         unrated = table.throwers.code(UNRATED_PREFIX + table.table_id)
@@ -184,3 +183,8 @@ class TableAlerts:
         names = sorted(held.tallies, key=lambda name: name not in held.apart)
         throwers = [Thrower(None if name == unrated else name, held.tallies[name].rolls) for name in names]
         return replace(held.dossier.alert, throwers=throwers[:_MOST_LISTED])
+
+
+def _throws_to_next_review(alert_rolls: int) -> int:
+    """A review costs as much as some thousands of throws, so an alert that has stood for days gets fewer."""
+    return max(4, min(alert_rolls // 50, 32), min(alert_rolls // 400, LOGGED_THROWS // 4))
