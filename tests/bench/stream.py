@@ -29,15 +29,15 @@ from tests.support.kafka import Cluster, KafkaUnavailable
 
 # With the millions of events that keep the daemon busy for over 20 s on two cores.
 DRAINS = {
-    "plain-100": (Shape(gamblers=100), 40),
-    "plain-10k": (Shape(), 36),
-    "plain-1m": (Shape(gamblers=1_000_000), 16),
-    "documented-100": (Shape("documented", 100), 24),
-    "documented-10k": (Shape("documented"), 20),
-    "documented-1m": (Shape("documented", 1_000_000), 8),
-    "nested": (Shape("nested"), 18),
-    "avro": (Shape("avro"), 16),
-    "bad": (Shape(bad_share=0.01), 20),
+    "plain-100": (Shape(gamblers=100), 24),
+    "plain-10k": (Shape(), 21),
+    "plain-1m": (Shape(gamblers=1_000_000), 10),
+    "documented-100": (Shape("documented", 100), 15),
+    "documented-10k": (Shape("documented"), 14),
+    "documented-1m": (Shape("documented", 1_000_000), 7),
+    "nested": (Shape("nested"), 13),
+    "avro": (Shape("avro"), 5),
+    "bad": (Shape(bad_share=0.01), 17),
 }
 INPUTS = {
     "arrays": ("100 rolls a message", Shape(events_a_message=100)),
@@ -52,7 +52,7 @@ GROUPS = {"drain": DRAINS, "inputs": INPUTS, "live": LIVE}
 GROUPS |= {name: [name] for name in ("console", "instances", "idle", "memory")}
 PEERS = ("streams", "quix")
 
-_TRIAL_EVENTS, _QUIX_EVENTS, _INPUT_EVENTS = 3_000_000, 400_000, 4_000_000
+_TRIAL_EVENTS, _QUIX_EVENTS, _INPUT_EVENTS = 2_500_000, 400_000, 4_000_000
 _LIVE_OUTPUTS = 1100
 _OPENING, _ALERTING = [6] * 7, [6] * 17
 _STORES = ("memory", "rocksdb")
@@ -63,6 +63,7 @@ class Bench:
     def __init__(self, cluster, streams, peers, rounds, scale):
         self.cluster, self.streams, self.peers = cluster, streams, peers
         self.rounds, self.scale = rounds, scale
+        self._stores = {}
 
     def drain(self, rows):
         """Events a second, and the daemon's rate over each peer's."""
@@ -190,12 +191,13 @@ class Bench:
         return source.backlog(warm_up), source.backlog(round(self.scale * events))
 
     def _choose_store(self, shape):
-        """The trials also warm the JIT. A new JVM gets one more."""
+        """By a trial of each, once for a number of gamblers. Every shape gets a trial, which warms the JIT."""
         parts, rates = self._parts(shape, _TRIAL_EVENTS / self.scale), {}
-        for store in _STORES if self.streams.is_running else (_STORES[-1], *_STORES):
+        known = self._stores.get(shape.gamblers)
+        for store in [known] if known else _STORES if self._stores else (_STORES[-1], *_STORES):
             self.streams.store = store
             rates[store] = self._rate(self.streams, shape, parts)
-        self.streams.store = max(rates, key=rates.get)
+        self._stores[shape.gamblers] = self.streams.store = max(rates, key=rates.get)
 
     def _rate(self, contender, shape, parts, cpu=None, meanwhile=nullcontext):
         """Adds the daemon's CPU seconds an event to `cpu`."""

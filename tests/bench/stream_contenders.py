@@ -138,10 +138,6 @@ class KafkaStreams(_Peer):
     def title(self):
         return f"Kafka Streams ({self.store})"
 
-    @property
-    def is_running(self):
-        return bool(self._processes)
-
     def start(self, run):
         if not self._processes:
             jvm = [

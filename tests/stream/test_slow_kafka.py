@@ -1,6 +1,7 @@
 """Quotas and slow links slow the daemon down, and never stop it or leave it silent."""
 
 import json
+import re
 import time
 
 import pytest
@@ -49,6 +50,23 @@ def test_a_backlog_drains_under_a_quota_and_it_says_so(deployment, quota, limit,
     assert_outputs_become(deployment, deployment.scan(events))
     assert daemon.metric("dicewatch_throttled_seconds_total") > 0
     assert daemon.metric("dicewatch_restarts_total") == 0
+
+
+def test_a_long_replay_is_no_progress(deployment):
+    deployment.settings["shards"] = 1
+    daemon, floor = deployment.start().ready(), Waves(gamblers=400, swappers=0.03)
+    for _ in range(40):  # each is an entry of its own in the shard's log
+        deployment.send(floor.wave(5))
+        time.sleep(0.05)
+    wait_for(lambda: deployment.offsets("shards") >= deployment.bounds("routed", 0)[1] - 2, "the commit")
+    daemon.kill()
+    with Link(deployment.settings["bootstrap_servers"], rate=150_000) as link:
+        daemon = deployment.start(bootstrap_servers=link.address, stall_timeout=8)
+        wait_for(
+            lambda: re.search(r"shard-0: no progress .*: restoring", daemon.get("/healthz")[1]), patience=60
+        )
+        link.rate = None
+        wait_for(lambda: daemon.get("/healthz")[0] == 200, "health")
 
 
 def test_a_longer_timeout_is_asked_for_once():

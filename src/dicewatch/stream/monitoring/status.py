@@ -56,7 +56,8 @@ class Status:
             elif worker.waits_for:
                 problems.append(f"{worker.name}: {worker.waits_for}")
             elif worker.progressed < overdue:
-                cause = worker.trouble or ("throttled by a quota" if THROTTLES.recent() else "waiting")
+                doing = "waiting" if worker.restored else "restoring"
+                cause = worker.trouble or ("throttled by a quota" if THROTTLES.recent() else doing)
                 problems.append(f"{worker.name}: no progress {_since(worker.progressed)}: {cause}")
         problems += [
             f"{gap.worker}: {gap.description}. Watching goes on. To end this alarm: dicewatch gaps accept {gap.id}"

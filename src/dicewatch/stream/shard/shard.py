@@ -72,7 +72,7 @@ class Shard(Worker):
         self._playback = playback = await self._restore()
         self._outputs: list[tuple[Output, int | None]] = []
         self._unsaved_since: float | None = None
-        cursor = self._cursor
+        cursor, replayed_to = self._cursor, self._checkpoint.position
         while not self.stopping.is_set():
             if not self.health.restored and self._replayed():
                 await self.note_restored()
@@ -92,7 +92,8 @@ class Shard(Worker):
             overtaken = cursor.first > self._checkpoint.snapshot_position
             if self.health.restored and (self._replay_work > due or overtaken):
                 await self._snapshot(playback)
-            if cursor.offset > before or (self.health.trouble and not cursor.behind):
+            # A replay moves no event that waits.
+            if cursor.offset > max(before, replayed_to) or (self.health.trouble and not cursor.behind):
                 self.health.note_progress(new_ground=not cursor.behind)
             self.health.observe([cursor], {self.number: cursor.offset})
             self.health.note_watermark(min(playback.watermarks))

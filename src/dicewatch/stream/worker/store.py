@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -31,7 +31,6 @@ class Store:
     broker: Broker
     producer: Producer
     topics: Mapping[str, TopicInfo]
-    note_progress: Callable[[], None]
 
     @property
     def transaction_bytes(self) -> int:
@@ -78,7 +77,6 @@ class Store:
         for start in range(extent.start, stop, 4096):
             records = await self.broker.read(topic, self.partition, start, min(start + 4096, stop))
             chunks += [(record.key, record.value) for record in records]
-            self.note_progress()
         return chunks
 
     def snapshot_record(self, key: bytes, value: bytes) -> Outgoing:
@@ -91,7 +89,6 @@ class Store:
         for chunk in chunks:
             if sum(len(record.value or b"") for record in group) >= self.transaction_bytes / 2:
                 offsets, group = offsets + await self.producer.commit(group), []
-                self.note_progress()
             group.append(self.snapshot_record(*chunk))
             await asyncio.sleep(0)
         offsets += await self.producer.commit(group)

@@ -111,15 +111,7 @@ class Worker(ABC):
             topics = await ensure_topics(self.broker, settings)
             async with Producer(options, settings.topic(self.name), self._pace) as producer:
                 await producer.prepare(list(topics))
-                self.store = Store(
-                    settings,
-                    self.name,
-                    self.partition,
-                    self.broker,
-                    producer,
-                    topics,
-                    self.health.note_progress,
-                )
+                self.store = Store(settings, self.name, self.partition, self.broker, producer, topics)
                 await self.work()
 
     async def _pause(self, seconds: float) -> None:
