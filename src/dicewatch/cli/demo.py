@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         await demo.play(settings, arguments.seed, arguments.seconds, lambda line: print(line, flush=True))
 
-    print("Starting. The first run compiles the detector, which takes up to a minute.", flush=True)
+    print("Starting. The first run compiles the detector, which takes about half a minute.", flush=True)
     with demo.embedded_broker(settings) as address:
         settings = settings.model_copy(update={"bootstrap_servers": address})
         run_daemon(settings, play)
