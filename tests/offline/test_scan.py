@@ -56,7 +56,7 @@ def test_batches_ticks_and_sorting_change_no_message(path, monkeypatch, shuffled
         "ordering.BLOCK_ROWS": 30,
     }.items():
         monkeypatch.setattr(f"dicewatch.offline.{name}", value)
-    monkeypatch.setattr("dicewatch.offline.scan._CROWD", 2)
+    monkeypatch.setattr("dicewatch.events.order._FEWEST_TO_GROUP", 8)
     rules, chance = Rules(visit_gap_ms=50, evidence_ms=300), random.Random(2)
     rows = []
     for gambler, faces in enumerate(swappers_faces(2, 12, 1500, 8).tolist()):
