@@ -124,7 +124,7 @@ class Logs:
 
 def store_on(logs):
     topics = {SETTINGS.topic(name): TopicInfo(name, 1) for name in ("state", "snapshots")}
-    return Store(SETTINGS, "shard-0", 0, logs, logs, topics, lambda: None)
+    return Store(SETTINGS, "shard-0", 0, logs, logs, topics)
 
 
 async def test_the_last_checkpoint_is_found_behind_many_aborted_transactions():
