@@ -54,11 +54,13 @@ def test_a_backlog_drains_under_a_quota_and_it_says_so(deployment, quota, limit,
 
 def test_a_long_replay_is_no_progress(deployment):
     deployment.settings["shards"] = 1
+    deployment.create()
     daemon, floor = deployment.start().ready(), Waves(gamblers=400, swappers=0.03)
     for _ in range(40):  # each is an entry of its own in the shard's log
         deployment.send(floor.wave(5))
         time.sleep(0.05)
-    wait_for(lambda: deployment.offsets("shards") >= deployment.bounds("routed", 0)[1] - 2, "the commit")
+    wait_for(lambda: daemon.metric("dicewatch_rolls_total") == 40 * 400 * 5, "the rolls")
+    time.sleep(3)  # the shard commits its position within two seconds
     daemon.kill()
     with Link(deployment.settings["bootstrap_servers"], rate=150_000) as link:
         daemon = deployment.start(bootstrap_servers=link.address, stall_timeout=8)
