@@ -7,7 +7,7 @@ demo: .venv/has-daemon
 	$(BIN)/dicewatch demo --open
 
 test: .venv/has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/has-test
 	$(BIN)/ruff check .
