@@ -17,7 +17,7 @@ from dicewatch.events.screening.tables import FORGET_AFTER_MS, Tables
 from dicewatch.stream.kafka.membership import spread
 from dicewatch.stream.router import merge
 from dicewatch.stream.router.inputs import Inputs
-from dicewatch.stream.router.intake import Intake
+from dicewatch.stream.router.intake import Intake, read_some
 from dicewatch.stream.shard.playback import Playback
 from dicewatch.stream.stored.checkpoints import Position
 from dicewatch.stream.stored.encoding import dump
@@ -27,6 +27,11 @@ from tests.support.waves import OPENING
 
 SIZE = 512
 YEAR = 365 * 86_400_000
+
+
+def read(intakes, reader=None, tables=None, now=0):
+    unmended = SimpleNamespace(mend=lambda *_: None)  # so that the merge meets wrong times as they are
+    return read_some(intakes, reader or EventReader(Dialect()), tables or Tables(10), now, unmended)
 
 
 def route(logs, chance, restarts, most_bytes=2**24, step_seconds=0):
@@ -40,14 +45,14 @@ def route(logs, chance, restarts, most_bytes=2**24, step_seconds=0):
         return batch_of_values(start, [json.dumps(message).encode() for message in messages])
 
     for step in range(100_000):
+        due = []
         for intake, log in zip(intakes, logs, strict=True):
             intake.cursor.stable_end = len(log)
             if intake.cursor.behind and (intake.rereading or intake.window.span() < SIZE):
                 if not intake.cursor.fetched:
                     intake.cursor.receive(batch(intake.cursor.offset, log))
-                rejected += [
-                    (r.partition, r.offset, r.index) for r in intake.read_some(reader, tables, 0).rejected
-                ]
+                due.append(intake)
+        rejected += [(r.partition, r.offset, r.index) for r in read(due, reader, tables).rejected]
         most_held = max(most_held, *(len(intake.window) for intake in intakes))
         backlogs = {intake.window: intake.cursor.behind for intake in intakes}
         if not any(intake.rereading for intake in intakes) and (
@@ -114,7 +119,7 @@ def add_events(inputs, partition, times):
     ]
     intake.cursor.receive(batch_of_values(intake.cursor.offset, values))
     while intake.cursor.fetched:
-        intake.read_some(EventReader(Dialect()), Tables(10), OPENING)
+        read([intake], now=OPENING)
 
 
 @pytest.mark.parametrize("shift", [0, -YEAR])
@@ -172,12 +177,37 @@ def test_what_is_held_never_outgrows_a_checkpoint(monkeypatch):
 def test_a_batch_full_of_faults_is_read_in_slices():
     intake, junk = Intake("rolls", 0, Position(0)), json.dumps([1] * 4000).encode()
     intake.cursor.receive(batch_of_values(0, [junk] * 6))
-    slices = [
-        (intake.read_some(EventReader(Dialect()), Tables(1), 0).events, intake.position().read_to)
-        for _ in range(3)
-    ]
+    slices = [(read([intake]).events, intake.position().read_to) for _ in range(3)]
     assert slices == [(8000, 2), (8000, 4), (8000, 6)]
     assert not intake.cursor.fetched
+
+
+def test_partitions_that_are_read_as_one_give_what_each_gives_alone():
+    chance = random.Random(3)
+
+    def event():
+        face = chance.choice([1, 2, 6, 0, 7, "x"])
+        return {"table_id": "T", "gambler_id": f"g{chance.randrange(9)}", "face": face, "ts": OPENING}
+
+    # Partition 2 has so many faults that a slice ends inside it.
+    logs = [[chance.choice([event(), [event(), event()], "junk"]) for _ in range(n)] for n in (30, 1, 5, 40)]
+    logs[2] += [[1] * 4000] * 3 + [event()]
+
+    def outcome(groups):
+        intakes, rejected = [Intake("rolls", n, Position(0)) for n in range(4)], []
+        for intake, log in zip(intakes, logs, strict=True):
+            intake.cursor.receive(batch_of_values(0, [json.dumps(message).encode() for message in log]))
+        for group in groups:
+            while due := [intakes[n] for n in group if intakes[n].cursor.fetched]:
+                rejected += read(due, now=OPENING).rejected
+        positions = [intake.position() for intake in intakes]
+        held = Events.concatenate(merge.release({it.window: False for it in intakes}, SIZE, 2**24, 0)[0])
+        rows = [(held.gamblers.text(n), held.origins[n], held.strays[n]) for n in range(len(held))]
+        return rejected, positions, rows
+
+    together = outcome([range(4)])
+    assert together == outcome([[n] for n in range(4)])
+    assert {stray < 0 for *_, stray in together[2]} == {True, False}
 
 
 def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
@@ -191,7 +221,7 @@ def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
     intake, reader, rejected = Intake("rolls", 0, Position(0)), CountingReader(Dialect()), 0
     intake.cursor.receive(batch_of_values(0, [b"x"] * 80_000))
     while intake.cursor.fetched:
-        rejected += len(intake.read_some(reader, Tables(1), 0).rejected)
+        rejected += len(read([intake], reader).rejected)
     assert rejected == 80_000
     assert reader.parsed <= 5 * rejected
 

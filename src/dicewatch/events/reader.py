@@ -54,6 +54,22 @@ class Reading:
     skipped: int
     """Events that are not rolls. They are no fault."""
 
+    def of_messages(self, first: int, stop: int) -> "Reading":
+        """As if only these had been read, but that none counts as skipped."""
+        good = slice(*self.messages.searchsorted((first, stop)).tolist())
+        astray = slice(*self.stray_messages.searchsorted((first, stop)).tolist())
+        return Reading(
+            self.events.slice(good.start, good.stop),
+            self.messages[good] - first,
+            self.elements[good],
+            [it._replace(message=it.message - first) for it in self.faults if first <= it.message < stop],
+            self.strays.slice(astray.start, astray.stop) if len(self.strays) else self.strays,
+            self.stray_places[astray] - good.start,
+            self.stray_messages[astray] - first,
+            self.stray_elements[astray],
+            0,
+        )
+
     def with_strays(self, dialect: Dialect) -> tuple[Events, Integers, Integers]:
         """The events and the strays in the order of their arrival, and each one's message and place there."""
         if not len(self.strays):

@@ -17,7 +17,7 @@ from dicewatch.web.floor import MAX_MODELS, FloorState
 
 _FLOOR_REPORTS = 3600  # read at a start: an hour or more of one instance's, which spans a shooter's wait
 _LOST_AFTER_MS = 6000
-_TURN_SECONDS = 0.005
+_TURN_SECONDS = 0.002
 
 
 class Listener:

@@ -121,6 +121,17 @@ class Records:
         keys, values = (Ragged(texts[part, : ends[part, -1]], ends[part]) for part in range(2))
         return cls(offsets, timestamps, keys, values)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.concatenate([part.offsets for part in parts]),
+            np.concatenate([part.timestamps for part in parts]),
+            Ragged.concatenate([part.keys for part in parts]),
+            Ragged.concatenate([part.values for part in parts]),
+        )
+
     def __len__(self) -> int:
         return len(self.offsets)
 

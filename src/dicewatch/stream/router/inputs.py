@@ -57,6 +57,11 @@ class Inputs:
     def hungry(self) -> Iterator[Cursor]:
         return (intake.cursor for intake in self.intakes.values() if self.has_room(intake))
 
+    def unparsed(self) -> list[Intake]:
+        """Those that have fetched records, and room for them. The emptiest come first."""
+        due = [intake for intake in self.intakes.values() if intake.cursor.fetched and self.has_room(intake)]
+        return sorted(due, key=lambda intake: intake.window.span())
+
     def routed_to(self) -> dict[int, int]:
         return {partition: intake.routed_to() for partition, intake in self.intakes.items()}
 

@@ -1,6 +1,6 @@
-"""One input partition: its records become held events and rejections. No I/O."""
+"""Input partitions, whose records become held events and rejections. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from dicewatch.events.columns import OFFSET_BITS
 from dicewatch.events.decoders.json import array_elements
 from dicewatch.events.decoders.registered import UnknownSchemasError
+from dicewatch.events.dialect import Dialect
 from dicewatch.events.messages import Rejected
 from dicewatch.events.reader import EventReader, Fault, Reading
 from dicewatch.events.screening.clocks import Clocks
@@ -29,6 +30,7 @@ class Parsed(NamedTuple):
     """How many are new, rejected ones included."""
     rejected: list[Rejected]
     timestamp: int
+    """The earliest of the partitions' first."""
     skipped: int
     """Events that are not rolls."""
 
@@ -76,20 +78,16 @@ class Intake:
         """Every event before this offset is released."""
         return self.window.first_offset(self.cursor.offset)
 
-    def read_some(
-        self, reader: EventReader, tables: Tables, now: int, clocks: Clocks | None = None
-    ) -> Parsed:
-        """Parse a slice of what is fetched. After UnknownSchemasError, the slice is still due."""
-        records, reading = self._next_slice(reader)
-        if not records:
-            return Parsed(0, [], now, 0)
+    def admit(
+        self, records: Records, reading: Reading, dialect: Dialect, tables: Tables, now: int, clocks: Clocks
+    ) -> tuple[int, list[Rejected]]:
+        """Hold the events of the last records taken. Returns how many are new, and the rejections."""
         offsets, faults = records.offsets, reading.faults
         # A stray is rejected, and also held: it tells the screen that its table numbers faces another way.
-        events, messages, elements = reading.with_strays(reader.dialect)
+        events, messages, elements = reading.with_strays(dialect)
         keys, sound = event_keys(offsets[messages], elements), events.strays < 0
         events.origins[:] = self.cursor.partition << OFFSET_BITS | offsets[messages]
-        if clocks:
-            clocks.mend(self.cursor.partition, events, np.minimum(records.timestamps[messages], now))
+        clocks.mend(self.cursor.partition, events, np.minimum(records.timestamps[messages], now))
 
         wanted = tables.admit(events, now)
         reason = f"table_id: the limit of {tables.limit} tables is reached (DICEWATCH_MAX_TABLES)"
@@ -112,32 +110,7 @@ class Intake:
         if not wanted.all():
             events, keys = events.take(np.flatnonzero(wanted)), keys[wanted]
         self.window.add(events, keys, np.sort(passed_over))
-        rejected = list(self._rejections(records, faults))
-        skipped = reading.skipped if offsets[-1] >= self._restored.read_to else 0
-        return Parsed(
-            int(np.count_nonzero(new)) + len(rejected), rejected, int(records.timestamps[0]), skipped
-        )
-
-    def _next_slice(self, reader: EventReader) -> tuple[Records, Reading]:
-        """One producer's batch can unpack to any size and any number of faults, so a slice may end inside it."""
-        taken = records = self.cursor.take(_SLICE_BYTES)
-        if len(taken.values.data) > 4 * _SLICE_BYTES:
-            records = taken.slice(0, int(taken.values.offsets.searchsorted(_SLICE_BYTES)))
-        if len(records) > _SLICE_RECORDS:
-            records = taken.slice(0, _SLICE_RECORDS)
-        try:
-            reading = reader.read(records.values, records.timestamps)
-            if len(reading.faults) > MOST_REJECTIONS and (
-                fewer := reading.faults[MOST_REJECTIONS].message + 1
-            ) < len(records):
-                records = taken.slice(0, fewer)
-                reading = reader.read(records.values, records.timestamps)
-        except UnknownSchemasError:
-            self.cursor.put_back(taken)
-            raise
-        if len(records) < len(taken):
-            self.cursor.put_back(taken.slice(len(records), len(taken)))
-        return records, reading
+        return int(np.count_nonzero(new)), list(self._rejections(records, faults))
 
     def _rejections(self, records: Records, faults: list[Fault]) -> Iterator[Rejected]:
         for message, own in groupby(faults, lambda fault: fault.message):
@@ -149,3 +122,55 @@ class Intake:
                     yield rejection(self.cursor, offset, element, code, reason, elements[element])
                 else:
                     yield rejection(self.cursor, offset, None, code, reason, value)
+
+
+def read_some(
+    intakes: Iterable[Intake], reader: EventReader, tables: Tables, now: int, clocks: Clocks
+) -> Parsed:
+    """Parse a slice of what these have fetched. After UnknownSchemasError, the slice is still due.
+
+    A read costs as much as a thousand events do, so partitions that have few are read as one.
+    """
+    taken = _take(intakes)
+    if not taken:
+        return Parsed(0, [], now, 0)
+    try:
+        count, reading = _read_first(Records.concatenate(list(taken.values())), reader)
+    except UnknownSchemasError:
+        for intake, records in taken.items():
+            intake.cursor.put_back(records)
+        raise
+    events, rejected, timestamp, skipped, first = 0, list[Rejected](), now, 0, 0
+    for intake, records in taken.items():
+        if (own := min(len(records), count - first)) < len(records):
+            intake.cursor.put_back(records.slice(own, len(records)))
+        if own:
+            share = reading if own == count else reading.of_messages(first, first + own)
+            new, refused = intake.admit(records, share, reader.dialect, tables, now, clocks)
+            events, rejected, first = events + new, rejected + refused, first + own
+            timestamp = min(timestamp, stamp) if (stamp := int(records.timestamps[0])) > 0 else timestamp
+            skipped = skipped if intake.rereading else reading.skipped
+    return Parsed(events + len(rejected), rejected, timestamp, skipped)
+
+
+def _take(intakes: Iterable[Intake]) -> dict[Intake, Records]:
+    taken, room = {}, _SLICE_BYTES
+    for intake in intakes:
+        if len(records := intake.cursor.take(room)):
+            taken[intake] = records
+        if (room := room - len(records.values.data)) < _SLICE_BYTES // 2:
+            break
+    return taken
+
+
+def _read_first(records: Records, reader: EventReader) -> tuple[int, Reading]:
+    """One producer's batch can unpack to any size and any number of faults, so a slice may end inside it."""
+    count = min(len(records), _SLICE_RECORDS)
+    if len(records.values.data) > 4 * _SLICE_BYTES:
+        count = min(count, int(records.values.offsets.searchsorted(_SLICE_BYTES)))
+    while True:
+        values = records.values if count == len(records) else records.values.slice(0, count)
+        reading = reader.read(values, records.timestamps)
+        if len(reading.faults) <= MOST_REJECTIONS or reading.faults[MOST_REJECTIONS].message + 1 == count:
+            return count, reading
+        count = reading.faults[MOST_REJECTIONS].message + 1

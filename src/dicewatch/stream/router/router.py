@@ -24,7 +24,7 @@ from dicewatch.stream.registry import SchemaRegistry
 from dicewatch.stream.router.clock import Clock
 from dicewatch.stream.router.coordinator import Coordinator
 from dicewatch.stream.router.inputs import Inputs
-from dicewatch.stream.router.intake import MOST_REJECTIONS, Intake, Parsed
+from dicewatch.stream.router.intake import MOST_REJECTIONS, Parsed, read_some
 from dicewatch.stream.router.opening import open_partitions
 from dicewatch.stream.router.packing import Packer, Routed
 from dicewatch.stream.router.recovery import Plan, Start, plan_from
@@ -37,7 +37,7 @@ from dicewatch.stream.worker.worker import POLL_SECONDS, Context, Worker
 
 log = logging.getLogger(__name__)
 
-_MOST_LOOKS = 3
+_MOST_LOOKS, _BUSY_READS = 3, 50
 _THREADED_EVENTS = 10_000
 _TOPIC_CHECK_SECONDS = 2
 _MANY_SKIPPED = 200
@@ -59,6 +59,7 @@ class Router(Worker):
         self._throws_topics = [self.settings.topic(name) for name in ("throws", "recent-throws")]
         self._keeps_throws = False
         self._rejections, self._skipped = RejectionWatch(), 0
+        self._reads_since_busy = _BUSY_READS
         self._checked_at = self._tidied_at = time.monotonic()
 
     @property
@@ -210,37 +211,40 @@ class Router(Worker):
         rejected: list[Rejected] = []
         sent = 2**62
         # A fetch reads one partition after another, and can miss a roll older than one that it brings.
-        for look in range(_MOST_LOOKS):
+        # On a floor so busy that each further look brings more, they are of no use, and are seldom tried.
+        self._reads_since_busy += 1
+        for look in range(_MOST_LOOKS if self._reads_since_busy > _BUSY_READS else 1):
             await self._fetch(may_wait=look == 0)
             if not any(cursor.fetched for cursor in self._inputs.cursors):
                 break
             sent = min(sent, await self._parse(rejected))
             if self._inputs.behind:
                 break
+            if look == _MOST_LOOKS - 1:
+                self._reads_since_busy = 0
         return rejected, min(sent, self._clock.now())
 
     async def _parse(self, rejected: list[Rejected]) -> int:
         rejected_bytes, sent = _size_of(rejected), self._clock.now()
-        for intake in sorted(self._inputs.intakes.values(), key=lambda intake: intake.window.span()):
-            while intake.cursor.fetched and self._inputs.has_room(intake):
-                if len(rejected) >= MOST_REJECTIONS or rejected_bytes > self.store.transaction_bytes:
-                    return sent
-                if (parsed := await self._parse_slice(intake)) is None:
-                    return sent
-                rejected += parsed.rejected
-                rejected_bytes += _size_of(parsed.rejected)
-                sent = min(sent, parsed.timestamp) if parsed.timestamp > 0 else sent
-                if intake.cursor.fetched:
-                    await asyncio.sleep(0)
+        while len(rejected) < MOST_REJECTIONS and rejected_bytes <= self.store.transaction_bytes:
+            if not self._inputs.unparsed() or (parsed := await self._parse_slice()) is None:
+                break
+            rejected += parsed.rejected
+            rejected_bytes += _size_of(parsed.rejected)
+            sent = min(sent, parsed.timestamp)
+            if self._inputs.unparsed():
+                await asyncio.sleep(0)
         return sent
 
-    async def _parse_slice(self, intake: Intake) -> Parsed | None:
+    async def _parse_slice(self) -> Parsed | None:
         """None while its records have to wait for their schema."""
         while True:
+            # Those who need no missing schema must not be read along with one who does.
+            intakes = self._inputs.unparsed()[: 1 if self.health.waits_for else None]
             try:
                 with self.computing():
                     clocks = self._packer.screen.clocks
-                    parsed = intake.read_some(self._registry.reader, self.tables, self._clock.now(), clocks)
+                    parsed = read_some(intakes, self._registry.reader, self.tables, self._clock.now(), clocks)
                 break
             except UnknownSchemasError as unknown:
                 trouble = await self._registry.fetch(unknown.ids)
