@@ -69,8 +69,7 @@ class TableArrays(NamedTuple):
     def throws_between(self, code: int, first_roll: int, stop_roll: int) -> Records:
         """As far as the log reaches. Rolls count as the table's evidence counts them."""
         logged, rolls = int(self.tables[code]["throws"]), int(self.evidence.subjects[code]["rolls"])
-        throws = self.log[
-            code, np.arange(logged - min(logged, LOGGED_THROWS, rolls - first_roll), logged) % LOGGED_THROWS
-        ]
+        places = np.arange(logged - min(logged, LOGGED_THROWS, rolls - first_roll), logged) % LOGGED_THROWS
+        throws: Records = self.log[code].take(places)  # ten times as fast as indexing, for records
         firsts = rolls - np.cumsum(throws["n_dice"][::-1], dtype=np.int64)[::-1]
-        return np.asarray(throws[(firsts >= first_roll) & (firsts < stop_roll)])
+        return throws[slice(*firsts.searchsorted((first_roll, stop_roll)).tolist())]

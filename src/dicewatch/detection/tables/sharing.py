@@ -8,7 +8,6 @@ import numpy as np
 
 from dicewatch.detection.evidence.arrays import Records
 from dicewatch.detection.evidence.mixture import Mixture
-from dicewatch.detection.evidence.throw_members import MOST_DICE
 from dicewatch.detection.tables.arrays import NO_OUTCOME
 from dicewatch.markov.arrays import Floats, Integers
 
@@ -50,14 +49,16 @@ class Inquiry:
 
     def __init__(self, throws: Records, mixture: Mixture, ratios: Floats, whole_throws: bool) -> None:
         self._throws, self._mixture = throws, mixture
-        self._thrown = np.arange(MOST_DICE) < throws["n_dice"][:, None]
+        # A row for each die, of as many as any throw has: numpy is slow along a short last axis.
+        self._thrown = np.arange(throws["n_dice"].max(initial=0))[:, None] < throws["n_dice"]
+        self._faces = throws["faces"].T[: len(self._thrown)].astype(np.int64, order="C")
         if whole_throws:
             of_three = mixture.throws.cell_of >= mixture.throws.first_cells[1]
             variances = np.bincount(2 + of_three, (ratios - 1) ** 2 / mixture.throws.inverse_fair)
             self._excess = np.where(throws["outcome"] == NO_OUTCOME, 0, ratios[throws["outcome"]] - 1)
             self._variance = variances[throws["n_dice"]]
         else:
-            self._excess = ((ratios[throws["faces"]] - 1) * self._thrown).sum(axis=1)
+            self._excess = ((ratios - 1)[self._faces] * self._thrown).sum(axis=0)
             self._variance = throws["n_dice"] * ((ratios - 1) ** 2 / mixture.rolls.inverse_fair).sum()
         codes, firsts, inverse = np.unique(throws["thrower"], return_index=True, return_inverse=True)
         order = np.argsort(firsts)  # codes are no part of the state, so nothing may depend on their order
@@ -119,10 +120,8 @@ class Inquiry:
     @cached_property
     def _apart(self) -> np.ndarray:
         """Whose throws are neither fair nor like the others': a cheat at a faulty table."""
-        throws, owners = self._throws, np.broadcast_to(self._owners[:, None], self._thrown.shape)
-        apart = self._differ(
-            owners[self._thrown], throws["faces"][self._thrown], 1 / self._mixture.rolls.inverse_fair
-        )
+        throws, owners = self._throws, np.broadcast_to(self._owners, self._thrown.shape)
+        apart = self._differ(owners[self._thrown], self._faces[self._thrown], 1 / self._mixture.rolls.inverse_fair)
         pairs = (throws["n_dice"] == 2) & (throws["outcome"] != NO_OUTCOME)
         if pairs.any():
             members = self._mixture.throws
@@ -137,10 +136,14 @@ class Inquiry:
         )
         others = own.sum(axis=0) - own + fair
         n_others = others.sum(axis=1, keepdims=True)
-        blends = [_g(own, part * others / n_others + (1 - part) * fair) for part in (0, 0.25, 0.5, 0.75, 1)]
         # The others' counts are a sample too.
         limit = _limit(len(fair) - 1, _APART) * (1 + own.sum(axis=1) / n_others[:, 0])
-        return np.asarray(np.min(blends, axis=0) > limit)
+        differs = np.ones(len(own), bool)
+        for part in (0, 1, 0.5, 0.25, 0.75):
+            differs &= _g(own, part * others / n_others + (1 - part) * fair) > limit
+            if not differs.any():
+                break
+        return differs
 
 
 def _g(counts: Integers, chances: Floats) -> Floats:
