@@ -10,6 +10,7 @@ from standardwebhooks import Webhook
 
 from dicewatch.errors import DicewatchError
 from dicewatch.feeds.forwarder import forward
+from dicewatch.feeds.metrics_port import serve_metrics
 from dicewatch.feeds.posting import HttpReceiver
 from dicewatch.feeds.receiver import Failure, ForwardMetrics
 from dicewatch.options.declaring import Secret
@@ -45,6 +46,20 @@ async def test_signed_in_order_and_retried_until_the_receiver_takes_it(feed, inb
     forwarder.end(patience=10)
     assert forwarder.returncode == 0
     assert "secret-path" not in feed.log.read_text()
+
+
+async def test_idle_connections_to_the_metrics_port_make_room(monkeypatch):
+    monkeypatch.setattr("dicewatch.stream.monitoring.connections.MOST_CONNECTIONS", 8)
+    async with serve_metrics(ForwardMetrics(), "127.0.0.1", port := free_port()):
+        idle = [await asyncio.open_connection("127.0.0.1", port) for _ in range(30)]
+        async with aiohttp.request("GET", f"http://127.0.0.1:{port}/metrics") as response:
+            assert "dicewatch_forward_requests" in await response.text()
+        assert sum(not reader.at_eof() for reader, _ in idle) <= 8
+        for _, writer in idle:
+            writer.close()
+        with pytest.raises(DicewatchError, match="--metrics-port"):
+            async with serve_metrics(ForwardMetrics(), "127.0.0.1", port):
+                pass
 
 
 async def test_a_kill_loses_nothing_and_repeats_only_what_was_in_flight(feed, inbox):

@@ -10,4 +10,3 @@ def path(tmp_path):
 @pytest.fixture(params=[1 << 22, 50], ids=["one chunk", "many chunks"])
 def any_chunks(request, monkeypatch):
     monkeypatch.setattr("dicewatch.offline.formats.source.CHUNK_BYTES", request.param)
-    monkeypatch.setattr("dicewatch.offline.formats.json_files._SLICE_LINES", 2)

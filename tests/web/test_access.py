@@ -7,7 +7,8 @@ import pytest
 
 from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
-from dicewatch.web import access, connections
+from dicewatch.stream.monitoring import connections
+from dicewatch.web import access
 from dicewatch.web.server import serve
 from tests.support.daemon import DICEWATCH, Deployment, environment
 from tests.support.kafka import free_port

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import signal
+from contextlib import nullcontext
 from importlib.util import find_spec
-
-from prometheus_client import start_http_server
 
 from dicewatch.errors import DicewatchError
 from dicewatch.feeds.alertmanager import Alertmanager
+from dicewatch.feeds.metrics_port import serve_metrics
 from dicewatch.feeds.posting import HttpReceiver
 from dicewatch.feeds.receiver import ForwardMetrics
 from dicewatch.feeds.relay import Relay
@@ -49,14 +49,12 @@ def _chats(settings: Settings, metrics: ForwardMetrics) -> list[Relay]:
 
 async def forward_until_signalled(settings: Settings, metrics_port: int | None) -> None:
     metrics = ForwardMetrics()
-    if metrics_port is not None:
-        try:
-            start_http_server(metrics_port, settings.http_host, metrics.registry)
-        except (OSError, OverflowError) as error:
-            raise DicewatchError(f"--metrics-port: cannot listen on {metrics_port}: {error}") from None
-    forwarding = asyncio.create_task(forward(settings, metrics))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, forwarding.cancel)
-    await asyncio.wait([forwarding])
+    async with (
+        nullcontext() if metrics_port is None else serve_metrics(metrics, settings.http_host, metrics_port)
+    ):
+        forwarding = asyncio.create_task(forward(settings, metrics))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, forwarding.cancel)
+        await asyncio.wait([forwarding])
     if not forwarding.cancelled():
         forwarding.result()

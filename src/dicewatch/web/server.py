@@ -17,12 +17,12 @@ from dicewatch.errors import DicewatchError
 from dicewatch.settings import Settings
 from dicewatch.stream.kafka.connection import explain
 from dicewatch.stream.kafka.wire import KafkaError
+from dicewatch.stream.monitoring.connections import Connections
 from dicewatch.stream.monitoring.status import Status
 from dicewatch.web.access import COOKIE, Access
 from dicewatch.web.api import Api
 from dicewatch.web.asking import VISITOR, RefusedError, answer, failure
 from dicewatch.web.attempts import TooManyAttemptsError
-from dicewatch.web.connections import Connections
 from dicewatch.web.listener import Listener
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,6 @@ _HEADERS = {
 }
 _MAX_BODY_BYTES = 2**16
 _REQUEST_SECONDS = 30
-_BACKLOG = 64  # asyncio accepts this many at a time, before any can be turned out
 
 
 @asynccontextmanager
@@ -206,7 +205,7 @@ def _verdict(reasons: list[str]) -> web.Response:
 
 async def _listen(connections: Connections, host: str, port: int) -> asyncio.Server:
     try:
-        return await asyncio.get_running_loop().create_server(connections, host, port, backlog=_BACKLOG)
+        return await connections.listen(host, port)
     except (OSError, UnicodeError) as error:
         raise DicewatchError(
             f"cannot listen on {host}:{port} (DICEWATCH_HTTP_HOST, DICEWATCH_HTTP_PORT): {error}"

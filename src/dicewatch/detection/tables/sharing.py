@@ -121,7 +121,9 @@ class Inquiry:
     def _apart(self) -> np.ndarray:
         """Whose throws are neither fair nor like the others': a cheat at a faulty table."""
         throws, owners = self._throws, np.broadcast_to(self._owners, self._thrown.shape)
-        apart = self._differ(owners[self._thrown], self._faces[self._thrown], 1 / self._mixture.rolls.inverse_fair)
+        apart = self._differ(
+            owners[self._thrown], self._faces[self._thrown], 1 / self._mixture.rolls.inverse_fair
+        )
         pairs = (throws["n_dice"] == 2) & (throws["outcome"] != NO_OUTCOME)
         if pairs.any():
             members = self._mixture.throws

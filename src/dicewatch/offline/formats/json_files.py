@@ -17,8 +17,6 @@ from dicewatch.offline.formats.lines import Chunk, bytes_of, numbered
 from dicewatch.offline.formats.parsed import NO_TABLE, BadRow, Job, ParsedRows, ReadOptions
 from dicewatch.offline.formats.source import Source
 
-_SLICE_LINES = 6000  # their objects stay in the processor's cache
-
 
 def json_jobs(source: Source, options: ReadOptions) -> Iterator[Job]:
     reader = _Reader(source.head, options.dialect)
@@ -49,18 +47,6 @@ class _Reader:
 
     def read(self, chunk: Chunk, earlier_elements: int | None) -> ParsedRows:
         """The chunk has the file's lines or, given the count of those before, a document's elements."""
-        starts = range(0, chunk.n_lines, _SLICE_LINES)
-        return ParsedRows.concatenate(
-            [
-                self._read(
-                    chunk.slice(start, start + _SLICE_LINES),
-                    None if earlier_elements is None else earlier_elements + start,
-                )
-                for start in starts
-            ]
-        )
-
-    def _read(self, chunk: Chunk, earlier_elements: int | None) -> ParsedRows:
         decoded = self._decoder.decode(bytes_of(chunk.text), chunk.bounds)
         if self._tableless:
             tables: list[object] = [NO_TABLE] * len(decoded.messages)

@@ -1,4 +1,4 @@
-"""A bound on HTTP connections, so that idle ones can use up neither the daemon's files nor its health checks."""
+"""A bound on HTTP connections, so that idle ones can use up neither a process's files nor its health checks."""
 
 import asyncio
 import resource
@@ -9,6 +9,7 @@ from typing import cast
 
 MOST_CONNECTIONS = 512
 IDLE_SECONDS = 60.0
+_BACKLOG = 64  # asyncio accepts this many at a time, before any can be turned out
 
 
 class Connections:
@@ -24,6 +25,9 @@ class Connections:
 
     def __call__(self) -> asyncio.Protocol:
         return _Counted(self, self._make_handler())
+
+    async def listen(self, host: str, port: int) -> asyncio.Server:
+        return await asyncio.get_running_loop().create_server(self, host, port, backlog=_BACKLOG)
 
     def add(self, transport: asyncio.Transport) -> None:
         self._used[transport] = time.monotonic()
