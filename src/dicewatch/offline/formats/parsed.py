@@ -1,6 +1,6 @@
 """What every format's reader gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -46,17 +46,6 @@ class ParsedRows:
         events, rows, refusals, strays, stray_rows = validated
         bad_rows = [BadRow(line_of(row), reason, code) for row, code, reason in refusals]
         return cls(events, bad_rows, strays, rows.searchsorted(stray_rows), skipped)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        earlier = np.cumsum([0, *(len(part.events) for part in parts[:-1])])
-        return cls(
-            Events.concatenate([part.events for part in parts]),
-            [bad for part in parts for bad in part.bad_rows],
-            Events.concatenate([part.strays for part in parts]),
-            np.concatenate([part.stray_places + count for part, count in zip(parts, earlier, strict=True)]),
-            sum(part.skipped for part in parts),
-        )
 
 
 Job = Callable[[], ParsedRows]
