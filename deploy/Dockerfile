@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t dicewatch:0.1.0 .
-FROM python:3.13-slim AS base
+FROM python:3.15-slim AS base
 # numba keys its machine code by processor. Generic code serves every machine that may run the image.
 ENV PATH=/opt/dicewatch/bin:$PATH \
     NUMBA_CPU_NAME=generic

@@ -1,10 +1,11 @@
 """Installs the wheel, and the git repository, into clean environments, and uses each as a newcomer would."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -25,26 +26,36 @@ def page(url):
     return ""
 
 
-def check(version, source, folder):
-    output(f"python{version}", "-m", "venv", folder, env=os.environ | {"PYENV_VERSION": version})
+def has_rolled(port):
+    return re.search(r"^dicewatch_rolls_total [1-9]", page(f"http://127.0.0.1:{port}/metrics"), re.M)
+
+
+def check(source, folder):
+    """Returns the seconds until the demo, with nothing compiled, has decoded a roll."""
+    output(sys.executable, "-m", "venv", folder)
     output(folder / "bin/pip", "install", "--quiet", source)
     dicewatch = folder / "bin/dicewatch"
     assert output(dicewatch, "--version").startswith("dicewatch ")
+
+    port, log = free_port(), folder / "demo.log"
+    began = time.monotonic()
+    demo = TiedProcess([dicewatch, "demo", "--http-port", str(port)], log, cwd=folder)
+    try:
+        wait_for(lambda: has_rolled(port) or demo.poll() is not None, "a roll", patience=300)
+        seconds = time.monotonic() - began
+        assert "compiles" in log.read_text()
+        wait_for(lambda: "segment" in log.read_text() or demo.poll() is not None, "a segment", patience=300)
+        assert "<title>" in page(f"http://127.0.0.1:{port}/"), log.read_text()
+    finally:
+        demo.end(patience=10)
+    assert demo.returncode == 0, log.read_text()
 
     (folder / "rolls.txt").write_text("123456" * 5 + "6" * 40)
     messages = output(
         dicewatch, "scan", "rolls.txt", "--json", "--html", "report.html", cwd=folder
     ).splitlines()
     assert {json.loads(message)["type"] for message in messages} == {"segment", "alert"}
-
-    port, log = free_port(), folder / "demo.log"
-    demo = TiedProcess([dicewatch, "demo", "--http-port", str(port)], log, cwd=folder)
-    try:
-        wait_for(lambda: "segment" in log.read_text() or demo.poll() is not None, "a segment", patience=300)
-        assert "<title>" in page(f"http://127.0.0.1:{port}/"), log.read_text()
-    finally:
-        demo.end(patience=10)
-    assert demo.returncode == 0, log.read_text()
+    return seconds
 
 
 def main():
@@ -53,10 +64,12 @@ def main():
             sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", scratch, REPOSITORY
         )
         (wheel,) = Path(scratch).glob("*.whl")
-        for version in ("3.11", "3.13"):
-            for name, source in (("wheel", wheel), ("git", f"git+{REPOSITORY.as_uri()}")):
-                check(version, source, Path(scratch, f"{name}-{version}"))
-                print(f"Python {version}, from {name}: scan, demo and console work", flush=True)
+        for name, source in (("wheel", wheel), ("git", f"git+{REPOSITORY.as_uri()}")):
+            seconds = check(source, Path(scratch, name))
+            print(
+                f"From {name}: scan, demo and console work. The first demo rolled after {seconds:.0f} s.",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

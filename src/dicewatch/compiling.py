@@ -7,13 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
+lazy import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(os.process_cpu_count() or 1, 4)
 """How many to run kernels on at once."""
 
 _ROOT = Path(__file__).parent
@@ -42,10 +41,9 @@ def _digest_with_imports(source: Path) -> bytes:
     return hashlib.sha256(source.read_bytes() + b"".join(digests)).digest()
 
 
-def _compile(function: Function, inline: str) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, inline: str) -> Function:
     if _interpreting:
         return function
-    import numba
 
     # No fastmath: a replay on another machine must give the same bits.
     kernel = numba.njit(nogil=True, error_model="numpy", inline=inline, no_cfunc_wrapper=True)(function)
@@ -64,17 +62,17 @@ def is_yet_to_be_cached(kernel: Any) -> bool:
     return file is not None and not file._load_index()
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call, and keep the machine code on disk if any folder for it is writable."""
     return _compile(function, "never")
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for a step that a compiled loop calls once a roll."""
     return _compile(function, "always")
 
 
-def borrowing(function: Function) -> Function:
+def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for a kernel that only reads and writes the arrays it is given, and makes none.
 
     numba otherwise counts references, atomically, each time an array is passed to an inlined step. That

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from tests.support import daemon
 from tests.support.kafka import CACHE, TiedProcess, fetch_jars
 from tests.support.registry import Registry
 
-QUIX = "quixstreams==3.28.1"
+QUIX = "quixstreams==3.28.2"
 CPU_SHARES = ("router", "shards", "whole process")
 
 _PEERS = Path(__file__).parent / "peers"
@@ -182,7 +181,7 @@ class KafkaStreams(_Peer):
 
 
 class QuixStreams(_Peer):
-    """In an environment of its own, because it needs older libraries than dicewatch does."""
+    """In an environment of its own, on Python 3.14: the confluent-kafka that it needs has no build for 3.15."""
 
     title = "Quix Streams"
 
@@ -196,7 +195,9 @@ class QuixStreams(_Peer):
         folder = CACHE / QUIX.replace("==", "-")
         if not (folder / "installed").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            subprocess.run(
+                ["python3.14", "-m", "venv", folder], check=True, env=os.environ | {"PYENV_VERSION": "3.14"}
+            )
             subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", QUIX], check=True)
             (folder / "installed").touch()
         return folder / "bin/python"

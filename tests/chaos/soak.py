@@ -1,4 +1,4 @@
-"""Gamblers come and go for twenty minutes; the daemon's memory and its log must level off."""
+"""Gamblers come and go for forty minutes; the daemon's memory and its log must level off."""
 
 import argparse
 import statistics
@@ -17,7 +17,8 @@ FLOOR = ["--rate", "5000", "--gamblers", "1000", "--tables", "200", "--swappers"
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=int, default=20)
+    # The memory of resends, 32 MiB, takes 28 minutes to fill.
+    parser.add_argument("--minutes", type=int, default=40)
     minutes = parser.parse_args().minutes
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -1,6 +1,6 @@
 """A real Apache Kafka on loopback. `python -m tests.support.kafka` runs one in the foreground.
 
-Needs Java 17 and, the first time, Maven. Uses the standard library only.
+Needs Java 25 and, the first time, Maven. Uses the standard library only.
 """
 
 import argparse
@@ -21,7 +21,7 @@ HOST = "127.0.0.1"
 CACHE = Path(__file__).resolve().parents[2] / ".cache"
 
 _HERE = Path(__file__).parent
-_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies"
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 _READY = b"Kafka Server started"
 _PATIENCE = 180  # seconds, for a machine that is busy with other things
 _LIGHT_JVM = ["-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
@@ -46,7 +46,7 @@ class KafkaUnavailable(Exception):
 def fetch_jars(pom):
     """The class path of a pom's dependencies, which Maven fetches once."""
     if not shutil.which("java"):
-        raise KafkaUnavailable("Apache Kafka needs Java 17 or later, and there is no `java` on the PATH")
+        raise KafkaUnavailable("Apache Kafka needs Java 25, and there is no `java` on the PATH")
     jars = CACHE / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     CACHE.mkdir(exist_ok=True)
     with (CACHE / "jars.lock").open("w") as lock:
@@ -222,7 +222,7 @@ class Cluster:
             command = ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", self._config(i)]
             tool = subprocess.run([*self._java, *_LIGHT_JVM, *command], capture_output=True, text=True)
             if "UnsupportedClassVersionError" in tool.stderr:
-                raise KafkaUnavailable("Apache Kafka needs Java 17 or later, and `java` is older")
+                raise KafkaUnavailable("Apache Kafka needs Java 25, and `java` is older")
             if tool.returncode:
                 raise RuntimeError(f"could not format broker {i}:\n{tool.stdout}{tool.stderr}")
         self._formatted = True

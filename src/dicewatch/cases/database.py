@@ -6,13 +6,9 @@ import tempfile
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from dicewatch.events.columns import OFFSET_BITS
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Store = TypeVar("Store", bound="Database")
 
 _VALUES_PER_INSERT = 5000
 _MOST_BYTES_IN_MEMORY = 2**27
@@ -24,7 +20,7 @@ def origin(partition: int, offset: int) -> int:
     return (partition << OFFSET_BITS) + offset
 
 
-def on_its_thread(
+def on_its_thread[Store: Database, **Arguments, Result](
     method: Callable[Concatenate[Store, Arguments], Result],
 ) -> Callable[Concatenate[Store, Arguments], Coroutine[Any, Any, Result]]:
     """Makes a method of a database awaitable. Such methods run one at a time."""

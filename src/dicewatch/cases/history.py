@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +15,6 @@ from dicewatch.stream.kafka.batches import Record, Records
 
 log = logging.getLogger(__name__)
 
-Message = TypeVar("Message")
 State = Literal["untaken", "open", CaseState, Outcome, "live", "ended", "withdrawn"]
 Order = Literal["latest raised", "latest ended", "latest arrived", "strongest"]
 
@@ -233,7 +232,7 @@ class History(Database):
         )
         return self._listed(tuple[str, int, int], changed, after)
 
-    def _listed(self, kind: type[Message], query: str, *parameters: object) -> list[Message]:
+    def _listed[Message](self, kind: type[Message], query: str, *parameters: object) -> list[Message]:
         items = self._value(f"SELECT group_concat(item) FROM ({query})", *parameters)
         return decode(f"[{items or ''}]", type=list[kind])  # type: ignore[valid-type]
 
@@ -272,7 +271,7 @@ def _row(alert: Alert, record: Record, partition: int) -> tuple[object, ...]:
     )
 
 
-def readable(records: Records, kind: type[Message]) -> Iterator[tuple[Record, Message]]:
+def readable[Message](records: Records, kind: type[Message]) -> Iterator[tuple[Record, Message]]:
     """Each record with its JSON decoded. One that is not of that kind is logged and skipped."""
     for record in records:
         try:

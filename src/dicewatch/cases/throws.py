@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -23,7 +23,6 @@ from dicewatch.stream.stored.encoding import load
 
 log = logging.getLogger(__name__)
 
-Stored = TypeVar("Stored")
 
 MOST_THROWS = 200_000
 """Of one subject. A table that never pauses throws about a quarter of this in 30 days."""
@@ -54,7 +53,7 @@ class Subject(NamedTuple):
     name: str
 
     @classmethod
-    def of(cls, gambler_id: str) -> "Subject":
+    def of(cls, gambler_id: str) -> Subject:
         """A table's throws are those of everybody there."""
         if gambler_id.startswith(UNRATED_PREFIX):
             return cls("tables", gambler_id.removeprefix(UNRATED_PREFIX))
@@ -178,7 +177,7 @@ def unix_ms(time: str) -> int:
     return round(datetime.fromisoformat(time).timestamp() * 1000)
 
 
-def _loadable(records: Iterable[Record], kind: type[Stored]) -> Iterator[tuple[Record, Stored]]:
+def _loadable[Stored](records: Iterable[Record], kind: type[Stored]) -> Iterator[tuple[Record, Stored]]:
     for record in records:
         try:
             yield record, load(record.value, kind)

@@ -3,12 +3,15 @@
 import argparse
 import os
 import sys
+lazy import threading
+lazy import webbrowser
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.cli.run import run_daemon
 from dicewatch.errors import DicewatchError
 from dicewatch.options.console import HttpOptions
 from dicewatch.options.daemon import LoggingOptions
+lazy from dicewatch.simulation import demo
 
 EXAMPLES = """\
   dicewatch demo --open
@@ -25,11 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import threading
-    import webbrowser
-
-    from dicewatch.simulation import demo
-
     if arguments.seconds is not None and not 0 < arguments.seconds < 10**9:
         raise DicewatchError("--seconds must be above 0")
     settings = settings_from(arguments, **demo.FIXED_SETTINGS)

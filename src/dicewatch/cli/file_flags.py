@@ -3,7 +3,6 @@
 import argparse
 import io
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 from dicewatch.cli.flags import add_settings
 from dicewatch.errors import DicewatchError
@@ -11,11 +10,12 @@ from dicewatch.events.fields import MAX_TIME, FieldError, read_time
 from dicewatch.options.detection import DetectionOptions
 from dicewatch.options.feed import FeedOptions, RegistryOptions
 from dicewatch.options.kafka import KafkaOptions
-
-if TYPE_CHECKING:
-    from dicewatch.detection.rules import Rules
-    from dicewatch.offline.roll_file import RollFile
-    from dicewatch.settings import Settings
+lazy from dicewatch.detection.rules import Rules
+lazy from dicewatch.logs import start_logging
+lazy from dicewatch.offline.opening import open_rolls
+lazy from dicewatch.offline.roll_file import RollFile
+lazy from dicewatch.offline.topic import Period, open_topic
+lazy from dicewatch.settings import Settings
 
 _FILE_FLAGS, _TOPIC_FLAGS = ("encoding", "dates", "sheet"), ("from", "to")
 
@@ -48,33 +48,29 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_file(
     arguments: argparse.Namespace,
-    settings: "Settings",
-    rules: "Rules",
+    settings: Settings,
+    rules: Rules,
     interpret_up_to: int,
     warm_up_ms: int = 0,
-) -> AbstractContextManager["RollFile"]:
+) -> AbstractContextManager[RollFile]:
     """From a topic, the rolls of `warm_up_ms` before --from are read too."""
     for name in _FILE_FLAGS if arguments.kafka else _TOPIC_FLAGS:
         if getattr(arguments, name) is not None:
             raise DicewatchError(f"--{name} {'is for a file, not' if arguments.kafka else 'needs'} --kafka")
     dialect = settings.dialect(rules.model.n_faces, rules.model.first_face)
     if not arguments.kafka:
-        from dicewatch.offline.opening import open_rolls
-
         options = {name: getattr(arguments, name) for name in _FILE_FLAGS}
         return open_rolls(arguments.file, dialect, interpret_up_to=interpret_up_to, **options)
 
     start, stop = _time(arguments, "from", settings, 0), _time(arguments, "to", settings, MAX_TIME)
     if start >= stop:
         raise DicewatchError("--to should be later than --from")
-    from dicewatch.logs import start_logging
-    from dicewatch.offline.topic import Period, open_topic
 
     start_logging("warning", "text")
     return open_topic(settings, dialect, Period(max(start - warm_up_ms, 0), start, stop))
 
 
-def _time(arguments: argparse.Namespace, name: str, settings: "Settings", otherwise: int) -> int:
+def _time(arguments: argparse.Namespace, name: str, settings: Settings, otherwise: int) -> int:
     try:
         text = getattr(arguments, name)
         return otherwise if text is None else read_time(text, settings.timezone)

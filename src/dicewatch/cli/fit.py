@@ -4,6 +4,8 @@ import argparse
 
 from dicewatch.cli.file_flags import add_file_arguments, open_file
 from dicewatch.cli.flags import settings_from
+lazy from dicewatch.detection.model import format_model
+lazy from dicewatch.offline.fit import fit
 
 EXAMPLES = """\
   dicewatch fit rolls.csv > model.toml
@@ -19,13 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dicewatch.detection.model import format_model
-
     settings = settings_from(arguments)
     rules = settings.rules()
     with open_file(arguments, settings, rules, _ROLLS_FASTER_WITHOUT_NUMBA) as file:
-        from dicewatch.offline.fit import fit
-
         result = fit(file, rules)
         file.progress.note(result.verdict(file.rolls))
         print(format_model(result.model), end="")

@@ -1,12 +1,10 @@
 """Settings as flags."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dicewatch.options.declaring import options_of
-
-if TYPE_CHECKING:
-    from dicewatch.settings import Settings
+lazy from dicewatch.settings import Settings, load_settings
 
 _PREFIX = "setting_"
 
@@ -21,9 +19,8 @@ def add_settings(parser: argparse.ArgumentParser, *groups: type, **defaults: obj
             section.add_argument(f"--{name.replace('_', '-')}", dest=_PREFIX + name, metavar="X", help=text)
 
 
-def settings_from(arguments: argparse.Namespace, **fixed: Any) -> "Settings":
+def settings_from(arguments: argparse.Namespace, **fixed: Any) -> Settings:
     """Flags win over the environment, and `fixed` over both."""
-    from dicewatch.settings import load_settings
 
     flags = {
         name.removeprefix(_PREFIX): value

@@ -1,11 +1,14 @@
 """`dicewatch forward`."""
 
 import argparse
+lazy import asyncio
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.options.daemon import LoggingOptions
 from dicewatch.options.forwarding import ForwardingOptions
 from dicewatch.options.kafka import KafkaOptions
+lazy from dicewatch.feeds.forwarder import forward_until_signalled
+lazy from dicewatch.logs import start_logging
 
 EXAMPLES = """\
   dicewatch forward --alertmanager-url http://localhost:9093
@@ -21,11 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import asyncio
-
-    from dicewatch.feeds.forwarder import forward_until_signalled
-    from dicewatch.logs import start_logging
-
     settings = settings_from(arguments)
     start_logging(settings.log_level, settings.log_format)
     asyncio.run(forward_until_signalled(settings, arguments.metrics_port))

@@ -1,9 +1,12 @@
 """`dicewatch gaps`."""
 
 import argparse
+lazy import asyncio
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.options.kafka import KafkaOptions
+lazy from dicewatch.logs import start_logging
+lazy from dicewatch.stream.admin import accept_gaps, list_gaps
 
 EXAMPLES = """\
   dicewatch gaps
@@ -18,11 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import asyncio
-
-    from dicewatch.logs import start_logging
-    from dicewatch.stream.admin import accept_gaps, list_gaps
-
     settings = settings_from(arguments)
     start_logging("warning", "text")
     accepting = arguments.action == "accept"

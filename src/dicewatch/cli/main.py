@@ -1,6 +1,6 @@
 """The `dicewatch` command. Each subcommand is a module here with `add_arguments`, `run` and `EXAMPLES`.
 
-Those modules import what is slow to load inside `run`, so that `--help` answers at once.
+Those modules import lazily what is slow to load, so that `--help` answers at once.
 """
 
 import argparse

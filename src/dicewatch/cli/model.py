@@ -1,15 +1,17 @@
 """`dicewatch model`."""
 
 import argparse
-from typing import TYPE_CHECKING
+lazy import asyncio
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.errors import DicewatchError
 from dicewatch.options.kafka import KafkaOptions
 from dicewatch.printable import printable
-
-if TYPE_CHECKING:
-    from dicewatch.events.messages import ModelVersion
+lazy from dicewatch.detection.model import format_model
+lazy from dicewatch.events.messages import ModelVersion, encode
+lazy from dicewatch.logs import start_logging
+lazy from dicewatch.stream import admin
+lazy from dicewatch.stream.router.coordinator import model_of
 
 EXAMPLES = """\
   dicewatch model show > floor.toml
@@ -26,14 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import asyncio
-
-    from dicewatch.detection.model import format_model
-    from dicewatch.events.messages import encode
-    from dicewatch.logs import start_logging
-    from dicewatch.stream import admin
-    from dicewatch.stream.router.coordinator import model_of
-
     settings, action, version = settings_from(arguments), arguments.action, arguments.version
     start_logging("warning", "text")
     if version is not None and action in ("history", "unpin"):
@@ -67,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _summary(model: "ModelVersion") -> str:
+def _summary(model: ModelVersion) -> str:
     swaps = (
         f"{source}>{target} {model.transition[i][j]:.4f}"
         for i, source in enumerate(model.states)

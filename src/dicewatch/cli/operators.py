@@ -3,15 +3,15 @@
 import argparse
 import getpass
 import sys
-from typing import TYPE_CHECKING
+lazy import asyncio
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.errors import DicewatchError
 from dicewatch.options.kafka import KafkaOptions
-
-if TYPE_CHECKING:
-    from dicewatch.cases.people import PasswordHash, People
-    from dicewatch.settings import Settings
+lazy from dicewatch.cases.people import LEAST_PASSWORD, MOST_PASSWORD, PasswordHash, People
+lazy from dicewatch.logs import start_logging
+lazy from dicewatch.settings import Settings
+lazy from dicewatch.stream.kafka.connection import connect
 
 EXAMPLES = """\
   dicewatch operators
@@ -31,10 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import asyncio
-
-    from dicewatch.logs import start_logging
-
     settings = settings_from(arguments)
     start_logging("warning", "text")
     if (arguments.action == "list") != (arguments.name is None):
@@ -44,9 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _ask_password() -> "PasswordHash":
-    from dicewatch.cases.people import LEAST_PASSWORD, MOST_PASSWORD, PasswordHash
-
+def _ask_password() -> PasswordHash:
     if sys.stdin.isatty():
         password = getpass.getpass()
         if getpass.getpass("Again: ") != password:
@@ -58,14 +52,7 @@ def _ask_password() -> "PasswordHash":
     return PasswordHash.of(password)
 
 
-async def _on_kafka(
-    settings: "Settings", arguments: argparse.Namespace, password: "PasswordHash | None"
-) -> str:
-    import asyncio
-
-    from dicewatch.cases.people import People
-    from dicewatch.stream.kafka.connection import connect
-
+async def _on_kafka(settings: Settings, arguments: argparse.Namespace, password: PasswordHash | None) -> str:
     people, topic = People(settings), settings.topic("operators")
     async with connect(settings) as broker, asyncio.timeout(_DEADLINE):
         if not await broker.topics([topic]):
@@ -81,7 +68,7 @@ async def _on_kafka(
             await asyncio.wait([following])
 
 
-async def _carry_out(people: "People", arguments: argparse.Namespace, password: "PasswordHash | None") -> str:
+async def _carry_out(people: People, arguments: argparse.Namespace, password: PasswordHash | None) -> str:
     name = arguments.name
     if arguments.action == "list":
         accounts = [account for _, account in sorted(people.accounts.items()) if account.role]

@@ -2,7 +2,8 @@
 
 import argparse
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+lazy import asyncio
+lazy import signal
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.options.console import ConsoleOptions, HttpOptions
@@ -10,9 +11,10 @@ from dicewatch.options.daemon import DaemonOptions, LayoutOptions, LoggingOption
 from dicewatch.options.detection import DetectionOptions
 from dicewatch.options.feed import FeedOptions
 from dicewatch.options.kafka import KafkaOptions
-
-if TYPE_CHECKING:
-    from dicewatch.settings import Settings
+lazy from dicewatch.logs import start_logging
+lazy from dicewatch.settings import Settings
+lazy from dicewatch.stream.daemon import Daemon
+lazy from dicewatch.web.server import serve
 
 EXAMPLES = """\
   dicewatch run
@@ -39,14 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def run_daemon(settings: "Settings", beside: Callable[[str], Awaitable[None]] | None = None) -> None:
+def run_daemon(settings: Settings, beside: Callable[[str], Awaitable[None]] | None = None) -> None:
     """Until SIGTERM or SIGINT, or until `beside`, called with the console's URL once ready, returns."""
-    import asyncio
-    import signal
-
-    from dicewatch.logs import start_logging
-    from dicewatch.stream.daemon import Daemon
-    from dicewatch.web.server import serve
 
     async def main() -> None:
         signalled = asyncio.Event()

@@ -9,6 +9,10 @@ from dicewatch.cli.file_flags import add_file_arguments, open_file
 from dicewatch.cli.flags import settings_from
 from dicewatch.errors import DicewatchError
 from dicewatch.printable import printable
+lazy from dicewatch.offline.report.html import render_report
+lazy from dicewatch.offline.report.terminal import describe
+lazy from dicewatch.offline.scan import scan
+lazy from dicewatch.offline.spill import SpooledFile
 
 EXAMPLES = """\
   dicewatch scan rolls.csv
@@ -27,8 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dicewatch.offline.spill import SpooledFile
-
     if arguments.html:
         _check_target(arguments.html, arguments.file)
     settings = settings_from(arguments)
@@ -37,15 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
         open_file(arguments, settings, rules, _ROLLS_FASTER_WITHOUT_NUMBA, rules.evidence_ms) as file,
         SpooledFile() as messages,
     ):
-        from dicewatch.offline.report.terminal import describe
-        from dicewatch.offline.scan import scan
-
         digest = scan(file, rules, messages if arguments.json else None)
         # The report comes first: a reader such as `head` may end this process once it prints.
         failure = None
         if arguments.html:
-            from dicewatch.offline.report.html import render_report
-
             failure = _write(arguments.html, render_report(file, rules, digest))
         try:
             if arguments.json:

@@ -5,17 +5,21 @@ import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import asyncio
 
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.errors import DicewatchError
 from dicewatch.options.kafka import KafkaOptions
 from dicewatch.simulation.cheats import CHEATS
 from dicewatch.simulation.plots import PLOTS
-
-if TYPE_CHECKING:
-    from dicewatch.simulation.throws import Throws
-    from dicewatch.simulation.truth import RealTruth, Truth
+lazy from dicewatch.logs import start_logging
+lazy from dicewatch.simulation.files import truth_file, write_rolls
+lazy from dicewatch.simulation.floor import Floor
+lazy from dicewatch.simulation.real_floor import RealFloor
+lazy from dicewatch.simulation.sending import send_at_once, send_live
+lazy from dicewatch.simulation.throws import Throws
+lazy from dicewatch.simulation.truth import RealTruth, Truth
 
 EXAMPLES = """\
   dicewatch simulate --real --days 30 --out month.csv --truth truth.jsonl
@@ -83,8 +87,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dicewatch.simulation.files import truth_file, write_rolls
-
     _check_flags(arguments)
     batches, truth = (_real_floor if arguments.real else _fast_floor)(arguments)
     as_csv = arguments.out is not None and _file_format(arguments) == "csv"
@@ -92,11 +94,6 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.out is not None:
             write_rolls(batches, arguments.out, as_csv, witness)
             return 0
-
-        import asyncio
-
-        from dicewatch.logs import start_logging
-        from dicewatch.simulation.sending import send_at_once, send_live
 
         settings = settings_from(arguments)
         start_logging(settings.log_level, settings.log_format)
@@ -118,10 +115,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise DicewatchError("--speed needs --live")
 
 
-def _real_floor(arguments: argparse.Namespace) -> "tuple[Iterator[Throws], RealTruth]":
-    from dicewatch.simulation.real_floor import RealFloor
-    from dicewatch.simulation.truth import RealTruth
-
+def _real_floor(arguments: argparse.Namespace) -> tuple[Iterator[Throws], RealTruth]:
     kinds = arguments.plot or [kind for kind in PLOTS if kind != "machine" or arguments.machines != 0]
     plots = [PLOTS[kind] for kind in kinds if kind != "none"]
     floor = RealFloor(**_given(arguments, "seed", "tables", "machines"), plots=plots)
@@ -131,10 +125,7 @@ def _real_floor(arguments: argparse.Namespace) -> "tuple[Iterator[Throws], RealT
     )
 
 
-def _fast_floor(arguments: argparse.Namespace) -> "tuple[Iterator[Throws], Truth]":
-    from dicewatch.simulation.floor import Floor
-    from dicewatch.simulation.truth import Truth
-
+def _fast_floor(arguments: argparse.Namespace) -> tuple[Iterator[Throws], Truth]:
     shape = _given(arguments, "seed", "tables", *_FAST_FLAGS)
     kinds = shape.pop("kind", None)
     floor = Floor(**shape, cheats=[cheat for cheat in CHEATS if not kinds or cheat.kind in kinds])

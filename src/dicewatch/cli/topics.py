@@ -6,6 +6,7 @@ import json
 from dicewatch.cli.flags import add_settings, settings_from
 from dicewatch.options.daemon import LayoutOptions
 from dicewatch.options.kafka import KafkaOptions
+lazy from dicewatch.stream.topics import needed_acls, owned_topics
 
 EXAMPLES = """\
   dicewatch topics
@@ -18,8 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from dicewatch.stream.topics import needed_acls, owned_topics
-
     settings = settings_from(arguments)
     topics, acls = owned_topics(settings), needed_acls(settings)
     if arguments.json:

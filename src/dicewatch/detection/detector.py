@@ -255,7 +255,7 @@ class Detector:
         return write_snapshot(header, roster)
 
     @classmethod
-    def restore(cls, chunks: Iterable[bytes]) -> "Detector":
+    def restore(cls, chunks: Iterable[bytes]) -> Detector:
         """Raises DicewatchError if the chunks are damaged, cut short or of an unknown format."""
         detector = cls.__new__(cls)
         header, detector._roster = read_snapshot(chunks)

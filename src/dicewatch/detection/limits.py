@@ -13,7 +13,7 @@ class Limits(NamedTuple):
     threshold: float
 
     @classmethod
-    def of(cls, rules: Rules) -> "Limits":
+    def of(cls, rules: Rules) -> Limits:
         return cls(rules.visit_gap_ms, rules.evidence_ms, rules.max_gamblers, float(rules.false_alarm_rolls))
 
 

@@ -58,7 +58,7 @@ class DictionaryEncoder:
                 return codes
             self._grow(len(ids[done]))
 
-    def swept(self, *references: NDArray[np.integer]) -> "DictionaryEncoder":
+    def swept(self, *references: NDArray[np.integer]) -> DictionaryEncoder:
         """Only the first id and those whose codes these arrays hold. The arrays are renumbered in place."""
         blocks = [array[first : first + 256] for array in references for first in range(0, len(array), 256)]
         used = np.arange(len(self)) == 0

@@ -20,7 +20,7 @@ def decoding_order(events: Events) -> Integers:
     ranks = np.empty(len(names), np.int64)
     ranks[sorted(range(len(names)), key=names.text)] = np.arange(len(names))  # code points sort as UTF-8 does
     moments = np.concatenate(([0], np.cumsum(~same_as_next)))
-    return order[np.argsort(moments * len(names) + ranks[codes[order]], kind="stable")]
+    return order.take(np.argsort(moments * len(names) + ranks[codes[order]], kind="stable"))
 
 
 def shards_of(gamblers: Ragged, shards: int) -> Integers:

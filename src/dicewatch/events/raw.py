@@ -28,7 +28,7 @@ class RawColumn:
     """Booleans and instants too."""
     floats: Floats | None = None
     texts: Ragged | None = None
-    items: "RawColumn | None" = None
+    items: RawColumn | None = None
     """Those of all the lists, end to end."""
     lengths: Integers | None = None
     """Of the lists."""

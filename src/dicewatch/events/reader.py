@@ -54,7 +54,7 @@ class Reading:
     skipped: int
     """Events that are not rolls. They are no fault."""
 
-    def of_messages(self, first: int, stop: int) -> "Reading":
+    def of_messages(self, first: int, stop: int) -> Reading:
         """As if only these had been read, but that none counts as skipped."""
         good = slice(*self.messages.searchsorted((first, stop)).tolist())
         astray = slice(*self.stray_messages.searchsorted((first, stop)).tolist())

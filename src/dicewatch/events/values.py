@@ -51,7 +51,7 @@ def packed(items: list[Any]) -> memoryview:
     """One after another. They may hold only what JSON can."""
     try:
         data = _encode(items)
-    except (OverflowError, RecursionError):
+    except OverflowError, RecursionError:
         data = _encode(_packable(items, _DEEPEST))
     return memoryview(data)[1 if len(items) < 16 else 3 if len(items) < 2**16 else 5 :]
 

@@ -33,7 +33,7 @@ class Alphabet:
         self._code_type = index_type(self.size + 1)
 
     @classmethod
-    def of_table(cls, name: str, labels: Labels | None, size: int) -> "Alphabet":
+    def of_table(cls, name: str, labels: Labels | None, size: int) -> Alphabet:
         alphabet = cls(name, size if labels is None else labels)
         if alphabet.size != size:
             raise MarkovError(f"{name} has {alphabet.size} labels for {size} {name}")

@@ -21,7 +21,7 @@ class Forecast(NamedTuple):
     log_likelihood: float
 
     @classmethod
-    def begin(cls, inference: Inference) -> "Forecast":
+    def begin(cls, inference: Inference) -> Forecast:
         return cls(inference.log_tables[0], 0.0)
 
     def next_symbol(self, emission: Floats) -> Floats:

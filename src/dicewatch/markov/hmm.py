@@ -40,7 +40,7 @@ class Sample(NamedTuple):
 
 
 class Fit(NamedTuple):
-    model: "HMM"
+    model: HMM
     log_likelihoods: list[float]  # of the model that each iteration began with
     converged: bool
 

@@ -89,7 +89,7 @@ def _row(name: str, entries: _Row, length: int) -> list[float]:
 def _probability(name: str, entry: float | str) -> float:
     try:
         value = float(Fraction(entry) if isinstance(entry, str) and "/" in entry else entry)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         value = math.nan
     if not 0 <= value <= 1:
         raise MarkovError(f"{name} is {entry!r}, not a probability")

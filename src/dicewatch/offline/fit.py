@@ -99,7 +99,7 @@ def fit_visits(visits: Visits, configured: Model, on_step: Callable[[], None] = 
     )
 
 
-def _leap(floor: "_Population", first: _Step) -> _Step:
+def _leap(floor: _Population, first: _Step) -> _Step:
     """Plain EM crawls here, so extrapolate from two of its steps (SQUAREM), and keep that if it is better."""
     second = floor.step(first.following)
     bend = second.change - first.change

@@ -105,4 +105,4 @@ def _merged(runs: list[Run], spill: SpillFile[PackedEvents]) -> Iterator[Events]
         order = order[: is_last[order].argmax() + 1]
         yield events.take(order)
         taken = np.bincount(np.repeat(np.arange(len(runs)), sizes)[order], minlength=len(runs))
-        heads = [head.slice(count, len(head)) for head, count in zip(heads, taken, strict=True)]
+        heads = [head.slice(count, len(head)) for head, count in zip(heads, taken.tolist(), strict=True)]

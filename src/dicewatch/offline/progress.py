@@ -2,12 +2,11 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING
+
+lazy import rich.console
+lazy import rich.progress
 
 from dicewatch.printable import printable
-
-if TYPE_CHECKING:
-    import rich.progress
 
 _MOST_BAD_ROWS_ON_A_TERMINAL = 30
 _TERMINAL_PAUSE = 0.5
@@ -55,10 +54,7 @@ class Progress:
             self._bar = None
 
 
-def _started_bar(task: str) -> "rich.progress.Progress":
-    import rich.console
-    import rich.progress
-
+def _started_bar(task: str) -> rich.progress.Progress:
     console = rich.console.Console(stderr=True)
     bar = rich.progress.Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     bar.add_task(task, total=None)

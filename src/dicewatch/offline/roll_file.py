@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from itertools import chain, pairwise
-from typing import IO, Protocol, TypeVar
+from typing import IO, Protocol
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from dicewatch.offline.formats.source import Source
 from dicewatch.offline.ordering import OutOfOrderError, fully_sorted, nearly_ordered
 from dicewatch.offline.progress import Progress
 from dicewatch.offline.spill import SpillFile
-
-Result = TypeVar("Result")
 
 _MOST_FAULTS_SHOWN = 20
 
@@ -77,7 +75,7 @@ class RollFile:
     def bad_rows(self) -> int:
         return self._recording.causes.total()
 
-    def process(self, task: str, consume: Callable[[Iterator[Events]], Result]) -> Result:
+    def process[Result](self, task: str, consume: Callable[[Iterator[Events]], Result]) -> Result:
         """Hand the rolls to `consume`; and again from the start if they prove out of order or repeated."""
         try:
             while True:

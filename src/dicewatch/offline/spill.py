@@ -3,11 +3,9 @@
 import io
 import pickle
 import tempfile
-from typing import IO, Generic, TypeVar
+from typing import IO
 
 from dicewatch.offline.formats.source import temporary_file
-
-Value = TypeVar("Value")
 
 _MOST_IN_MEMORY = 1 << 24
 
@@ -27,7 +25,7 @@ class SpooledFile(tempfile.SpooledTemporaryFile[bytes]):
             self._file.seek(memory.tell())
 
 
-class SpillFile(Generic[Value]):
+class SpillFile[Value]:
     """The file must be this process's own."""
 
     def __init__(self, file: IO[bytes]) -> None:

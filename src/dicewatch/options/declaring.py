@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple
 
+lazy import pydantic
+
 
 class Before:
     """Applies a function to the value as it was given. It raises ValueError to refuse it."""
@@ -15,8 +17,6 @@ class Before:
         self._function = function
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        import pydantic
-
         validator = getattr(pydantic, self._validator)(self._function)
         return validator.__get_pydantic_core_schema__(source, handler)
 

@@ -89,6 +89,7 @@ class Throws:
                 repeat(UNSET) if single else self._face_lists(),
                 times.tolist(),
                 self.seqs.tolist(),
+                strict=False,
             )
         )
 

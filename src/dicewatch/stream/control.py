@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Self, TypeVar
+from typing import Self
 
 from msgspec import Struct
 
@@ -14,8 +14,6 @@ from dicewatch.stream.kafka.producing import Outgoing, Producer
 from dicewatch.stream.kafka.wire import Broker
 from dicewatch.stream.stored.control import Gap, Live
 from dicewatch.stream.stored.encoding import dump, load
-
-Value = TypeVar("Value")
 
 
 def now_ms() -> int:
@@ -69,7 +67,7 @@ class Control:
             self._values[key.decode()] = value
             self._decoded.pop(key.decode(), None)
 
-    def get(self, key: str, kind: type[Value]) -> Value | None:
+    def get[Value](self, key: str, kind: type[Value]) -> Value | None:
         if key in self._values and key not in self._decoded:
             self._decoded[key] = load(self._values[key], kind)
         value = self._decoded.get(key)

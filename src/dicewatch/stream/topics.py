@@ -132,7 +132,7 @@ async def ensure_topics(
 async def _create(broker: Broker, topic: Topic) -> None:
     try:
         await broker.create_topic(topic.name, topic.partitions, topic.config)
-    except (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError):
+    except errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError:
         # Some services keep this setting to themselves. Its value is checked all the same.
         config = {key: value for key, value in topic.config.items() if key not in _CLEAN_ELECTIONS}
         await broker.create_topic(topic.name, topic.partitions, config)

@@ -18,14 +18,14 @@ class Footage(Struct, array_like=True):
     rolls: int
     deciding: bool = False
 
-    def pause_to(self, other: "Footage") -> float:
+    def pause_to(self, other: Footage) -> float:
         return (
             max(other.start - self.end, self.start - other.end)
             if self.table_id == other.table_id
             else float("inf")
         )
 
-    def joined(self, other: "Footage") -> "Footage":
+    def joined(self, other: Footage) -> Footage:
         start, end = min(self.start, other.start), max(self.end, other.end)
         return Footage(self.table_id, start, end, self.rolls + other.rolls, self.deciding or other.deciding)
 

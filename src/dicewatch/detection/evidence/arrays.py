@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
     recent_faces: Bytes
     """[NOW or AT_PEAK, rolls modulo the length]."""
 
-    def changed(self, change: Callable[[NDArray[Any]], Any]) -> "Evidence":
+    def changed(self, change: Callable[[NDArray[Any]], Any]) -> Evidence:
         return Evidence(*map(change, self))
 
 

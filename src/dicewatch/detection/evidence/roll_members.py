@@ -92,7 +92,7 @@ def _members(model: Model, kept: list[Family], swapped: list[Family]) -> RollMem
         np.array([0.0] + [CONFIGURED_WEIGHT / n_loaded] * n_loaded),
         _without_dust(np.array(model.transition)) * SHRINK,
         1 / np.maximum(fair, 1e-100),
-        np.hstack((kept_ratios, swapped_ratios, configured)).max(axis=1),
+        np.hstack((kept_ratios, swapped_ratios, configured), dtype=np.float64).max(axis=1),
     )
 
 

@@ -39,7 +39,7 @@ class Outcomes(NamedTuple):
     """The outcome of each ordered throw, read as a number in the base of the faces."""
 
     @classmethod
-    def of(cls, fair_die: Floats, n_dice: int) -> "Outcomes":
+    def of(cls, fair_die: Floats, n_dice: int) -> Outcomes:
         shape = (len(fair_die),) * n_dice
         ordered = np.indices(shape).reshape(n_dice, -1)
         numbers, of_ordered = np.unique(

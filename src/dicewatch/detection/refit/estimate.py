@@ -34,14 +34,14 @@ class Refit(Struct, frozen=True):
     """A CUSUM of the reports' gains. The model moves only while it is open."""
 
     @classmethod
-    def begin(cls, configured: Model) -> "Refit":
+    def begin(cls, configured: Model) -> Refit:
         return cls(configured, configured, np.zeros_like(configured.transition, float).tolist(), 0.0)
 
     @property
     def gate_open(self) -> bool:
         return self.gate > GATE_OPENS
 
-    def updated(self, reports: list[Counts]) -> "Refit":
+    def updated(self, reports: list[Counts]) -> Refit:
         # A report from before the number of states was changed says nothing about this model.
         reports = [report for report in reports if len(report.transitions) == len(self.counts)]
         if not any(report.rolls for report in reports):

@@ -80,5 +80,5 @@ class Segments:
             end=format_time(end),
             rolls=rolls,
             face_counts=face_counts,
-            log_likelihood_ratio=round(math.fsum(map(mul, face_counts, log_ratios)), 4),
+            log_likelihood_ratio=round(math.fsum(map(mul, face_counts, log_ratios, strict=True)), 4),
         )

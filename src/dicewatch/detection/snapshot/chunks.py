@@ -48,7 +48,7 @@ class ChunkReader:
         """The next array, whose rows are like those of `like`."""
         try:
             array = np.zeros((n_rows, *like.shape[1:]), like.dtype)
-        except (MemoryError, ValueError):
+        except MemoryError, ValueError:
             raise DicewatchError(f"the snapshot has an array of {n_rows} rows, which does not fit") from None
         for piece in _pieces(array):
             frame = self._next_frame()

@@ -1,6 +1,6 @@
 """A snapshot's header and its ids, as arrays."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -13,7 +13,6 @@ from dicewatch.events.columns import Ragged
 from dicewatch.events.dictionary import DictionaryEncoder
 
 Size = Annotated[int, Meta(ge=0, lt=2**31)]
-Header = TypeVar("Header", bound=Struct)
 _BYTES, _INTEGERS = np.zeros(0, np.uint8), np.zeros(0, np.int64)
 
 
@@ -22,7 +21,7 @@ def header_arrays(header: Struct) -> list[NDArray[Any]]:
     return [np.array([len(packed)], np.int64), packed]
 
 
-def read_header(reader: ChunkReader, kind: type[Header]) -> Header:
+def read_header[Header: Struct](reader: ChunkReader, kind: type[Header]) -> Header:
     packed = reader.read(reader.read(1, _INTEGERS)[0], _BYTES)
     try:
         return msgspec.msgpack.decode(packed.data, type=kind)

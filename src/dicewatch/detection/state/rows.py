@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
-
-Array = TypeVar("Array", bound=NDArray[Any])
 
 # From 32 MiB on, glibc always maps fresh pages. A smaller array may be cut from the heap, where its spare
 # rows are resident and it leaves a hole once outgrown.
@@ -15,7 +13,7 @@ _SMALL_BYTES, _MAPPED_BYTES = 2**20, 2**25
 _LEAP_BYTES = 2**29  # up to here growth is steep, since a copy costs more than untouched address space
 
 
-def with_room(array: Array, n_rows: int) -> Array:
+def with_room[Array: NDArray[Any]](array: Array, n_rows: int) -> Array:
     """The array, or a longer copy that ends in zeros. Those take no memory until they are written."""
     if n_rows <= len(array):
         return array
@@ -28,6 +26,6 @@ def with_room(array: Array, n_rows: int) -> Array:
     return cast(Array, longer)
 
 
-def blocks(array: Array, n_rows: int) -> Iterator[Array]:
+def blocks[Array: NDArray[Any]](array: Array, n_rows: int) -> Iterator[Array]:
     """Views, so that work on a large array needs no large temporary one."""
     return (cast(Array, array[first : first + n_rows]) for first in range(0, len(array), n_rows))

@@ -46,7 +46,7 @@ class TableArrays(NamedTuple):
     without_suspect: Evidence
 
     @classmethod
-    def empty(cls, mixture: Mixture) -> "TableArrays":
+    def empty(cls, mixture: Mixture) -> TableArrays:
         return cls(
             np.zeros(0, TABLE),
             np.zeros((0, LOGGED_THROWS), LOGGED),
@@ -54,7 +54,7 @@ class TableArrays(NamedTuple):
             no_evidence(mixture),
         )
 
-    def changed(self, change: Callable[[NDArray[Any]], Any]) -> "TableArrays":
+    def changed(self, change: Callable[[NDArray[Any]], Any]) -> TableArrays:
         """In the order of `flat`."""
         return TableArrays(
             change(self.tables),

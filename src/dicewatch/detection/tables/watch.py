@@ -161,7 +161,7 @@ class TableWatch:
         return write_snapshot(self._state())
 
     @classmethod
-    def restore(cls, chunks: Iterable[bytes]) -> "TableWatch":
+    def restore(cls, chunks: Iterable[bytes]) -> TableWatch:
         """Raises DicewatchError if the chunks are damaged, cut short or of an unknown format."""
         watch = cls.__new__(cls)
         watch._unwatched = None

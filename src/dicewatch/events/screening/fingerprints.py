@@ -29,7 +29,7 @@ class Fingerprints(NamedTuple):
     counts: Integers
 
     @classmethod
-    def empty(cls) -> "Fingerprints":
+    def empty(cls) -> Fingerprints:
         ring = np.zeros(2 * GENERATION, np.uint64)
         return cls(ring, np.zeros(2 * len(ring), np.uint32), np.zeros(3, np.int64))
 

@@ -147,7 +147,7 @@ class FileScreen:
         """Whether a table proved to. Its first copies were counted before that."""
         return bool(len(self._repeating()))
 
-    def expect_repeats(self, earlier: "FileScreen") -> None:
+    def expect_repeats(self, earlier: FileScreen) -> None:
         """Believe from the start what an earlier pass came to believe."""
         known = earlier._repeating()
         codes = self._feeds.codes(earlier._feeds.names.column().take(known))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,7 @@ from dicewatch.events.columns import Integers, Ragged
 from dicewatch.events.raw import Mask, RawColumn
 from dicewatch.events.values import FLOAT, INTEGER, NULL, TEXT
 
-Column: TypeAlias = Any
-Value = TypeVar("Value")
+type Column = Any
 
 
 def plain(column: Column) -> Column:
@@ -74,7 +73,7 @@ def python_value(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def by_distinct(column: Column, rule: Callable[[Any], Value]) -> tuple[list[Value], Integers]:
+def by_distinct[Value](column: Column, rule: Callable[[Any], Value]) -> tuple[list[Value], Integers]:
     """The rule's result for each distinct value, and each row's index into them."""
     is_extension = isinstance(column.type, pa.BaseExtensionType)
     encoded = (column.storage if is_extension else column).dictionary_encode(null_encoding="encode")

@@ -129,7 +129,7 @@ def _parse(chunk: Chunk, layout: CsvShape, odd_lines: list[int]) -> Any:
                 check_utf8=False, include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
             ),
         )
-    except (pa.ArrowInvalid, UnicodeError):
+    except pa.ArrowInvalid, UnicodeError:
         return None
     return table if len(table) + len(odd_lines) == chunk.n_lines else None
 

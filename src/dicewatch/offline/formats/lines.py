@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
     def line(self, index: int) -> bytes:
         return self.text[self.bounds[index] : self.bounds[index + 1]]
 
-    def slice(self, start: int, stop: int) -> "Chunk":
+    def slice(self, start: int, stop: int) -> Chunk:
         bounds = self.bounds[start : stop + 1]
         return Chunk(self.text[bounds[0] : bounds[-1]], bounds - bounds[0], self.numbers[start:stop])
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from dicewatch.events.columns import Events, Integers
 from dicewatch.events.dialect import Dialect
 from dicewatch.events.raw import Coded, RawColumn
 from dicewatch.events.validation import Validated
-
-if TYPE_CHECKING:
-    from dicewatch.offline.formats.times import TimeReader
+lazy from dicewatch.offline.formats.times import TimeReader
 
 NO_TABLE = "unknown"
 ONE_GAMBLER = "gambler"
@@ -61,9 +59,8 @@ class ReadOptions:
     sheet: str | None = None
 
     @cached_property
-    def times(self) -> "TimeReader":
+    def times(self) -> TimeReader:
         """For tables alone, since it loads Arrow."""
-        from dicewatch.offline.formats.times import TimeReader
 
         return TimeReader(self.dialect.timezone, self.dates)
 

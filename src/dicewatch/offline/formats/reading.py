@@ -8,6 +8,9 @@ from dicewatch.offline.formats.json_files import json_jobs
 from dicewatch.offline.formats.parsed import Job, ParsedRows, ReadOptions
 from dicewatch.offline.formats.source import Source
 from dicewatch.offline.threads import results_of
+lazy from dicewatch.offline.formats.delimited import delimited_jobs
+lazy from dicewatch.offline.formats.parquet import parquet_jobs
+lazy from dicewatch.offline.formats.workbook import workbook_jobs
 
 
 def read_batches(source: Source, options: ReadOptions) -> Iterator[ParsedRows]:
@@ -20,18 +23,12 @@ def _jobs(source: Source, options: ReadOptions) -> Iterator[Job]:
     if source.kind == "json":
         yield from json_jobs(source, options)
     elif source.kind == "parquet":
-        from dicewatch.offline.formats.parquet import parquet_jobs
-
         yield from parquet_jobs(source, options)
     elif source.kind == "workbook":
-        from dicewatch.offline.formats.workbook import workbook_jobs
-
         yield from workbook_jobs(source, options)
     elif looks_like_digits(source.head, options.dialect):
         yield from digit_jobs(source, options.dialect)
     else:
-        from dicewatch.offline.formats.delimited import delimited_jobs
-
         try:
             yield from delimited_jobs(source, options)
         except NoHeaderError:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, Literal, cast
 
+lazy import pyarrow.parquet
+
 from dicewatch.errors import DicewatchError
 from dicewatch.printable import printable
 
@@ -111,8 +113,6 @@ class Source:
     def holds_at_most(self, rolls: int) -> bool:
         """A quick guess, on which only speed may depend."""
         if self.kind == "parquet":
-            import pyarrow.parquet
-
             try:
                 return bool(pyarrow.parquet.read_metadata(self.rewind()).num_rows <= rolls)
             except pyarrow.ArrowException:
@@ -160,7 +160,7 @@ def open_source(path: str, encoding: str | None = None) -> Iterator[Source]:
                 shutil.copyfileobj(text, codecs.getwriter("utf-8")(recoded))
                 source = Source(name, recoded)
             yield source
-        except (BrokenPipeError, TemporaryFileError):
+        except BrokenPipeError, TemporaryFileError:
             raise
         except MemoryError:
             raise DicewatchError(f"{name}: there is not enough memory to go on") from None

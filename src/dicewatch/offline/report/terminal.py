@@ -4,6 +4,10 @@ import shutil
 import sys
 from collections.abc import Iterator
 
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
+
 from dicewatch.detection.rules import Rules
 from dicewatch.events.messages import Alert, Segment
 from dicewatch.offline.report.clock import Clock
@@ -99,9 +103,6 @@ def _first_few(names: list[str]) -> str:
 
 def _in_columns(rows: list[Row]) -> Iterator[str]:
     """Cells fold to fit a terminal. In a pipe a row stays one line, for grep."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
 
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     table = Table(box=None, padding=(0, 0, 0, 2))

@@ -136,7 +136,9 @@ class Records:
         return len(self.offsets)
 
     def __iter__(self) -> Iterator[Record]:
-        return map(Record, self.offsets.tolist(), self.timestamps.tolist(), self.keys, self.values)
+        return map(
+            Record, self.offsets.tolist(), self.timestamps.tolist(), self.keys, self.values, strict=True
+        )
 
     def slice(self, start: int, stop: int) -> Self:
         texts = self.keys.slice(start, stop), self.values.slice(start, stop)

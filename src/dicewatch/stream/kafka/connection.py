@@ -64,7 +64,7 @@ def tls_context(
     names = f"{prefix}_CAFILE"
     try:
         context = ssl.create_default_context(cafile=cafile)
-        # From 3.13 Python also asks for extensions that many private authorities leave out.
+        # Python also asks for extensions that many private authorities leave out.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if certfile:
             names = f"{prefix}_CERTFILE, {prefix}_KEYFILE or {prefix}_KEY_PASSWORD"

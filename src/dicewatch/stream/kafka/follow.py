@@ -14,9 +14,7 @@ from dicewatch.stream.kafka.wire import Broker, KafkaError, LogChangedError
 log = logging.getLogger(__name__)
 
 
-async def follow(
-    settings: Settings, latest: Mapping[str, int]
-) -> AsyncGenerator[list[tuple[str, bytes]], None]:
+async def follow(settings: Settings, latest: Mapping[str, int]) -> AsyncGenerator[list[tuple[str, bytes]]]:
     """Batches of (short topic name, value), from `latest[name]` offsets before each partition's end.
 
     Yields about once a second at least while the broker answers, and nothing while it does not.
@@ -28,7 +26,7 @@ async def follow(
 
 async def follow_records(
     settings: Settings, latest: Mapping[str, int]
-) -> AsyncGenerator[tuple[list[tuple[str, Record]], bool], None]:
+) -> AsyncGenerator[tuple[list[tuple[str, Record]], bool]]:
     """Like `follow`, with whole records and whether that was all for now."""
     names = {settings.topic(name): name for name in latest}
     cursors: dict[tuple[str, str, int], Cursor] = {}

@@ -109,7 +109,7 @@ def oauth_issuer(settings: Settings, tls: ssl.SSLContext) -> Callable[[], Token]
             raise TokenError(f"{server} answered HTTP {error.code}{_code_of(error)}") from None
         except (OSError, HTTPException) as error:
             raise TokenError(f"cannot reach {server}: {getattr(error, 'reason', error)}") from None
-        except (msgspec.DecodeError, UnicodeError):
+        except msgspec.DecodeError, UnicodeError:
             raise TokenError(f"the answer of {server} holds no token") from None
         return Token(grant.access_token, grant.expires_in)
 

@@ -300,7 +300,7 @@ class Broker:
             raise errors.LeaderNotAvailableError
         try:
             return await self._client.send(node, request)
-        except (NotImplementedError, errors.IncompatibleBrokerVersion):
+        except NotImplementedError, errors.IncompatibleBrokerVersion:
             line = protocol.lacking(await self._versions(node), [request.API_KEY])
             raise UnsupportedError(line or f"the broker lacks {type(request).__name__}") from None
 

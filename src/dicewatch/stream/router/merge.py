@@ -46,7 +46,7 @@ class HeldRuns:
     """Each run's first key, and its last plus one."""
 
     @classmethod
-    def unpack(cls, data: bytes) -> "HeldRuns":
+    def unpack(cls, data: bytes) -> HeldRuns:
         return cls(np.cumsum(np.frombuffer(zlib.decompress(data) if data else b"", np.int64)))
 
     def pack(self) -> bytes:
@@ -55,7 +55,7 @@ class HeldRuns:
     def first_offset(self, otherwise: int) -> int:
         return int(self.edges[0]) >> _ELEMENT_BITS if len(self.edges) else otherwise
 
-    def between(self, first: int, stop: int) -> "HeldRuns":
+    def between(self, first: int, stop: int) -> HeldRuns:
         """Those at the offsets in [first, stop)."""
         runs = self.edges.clip(first << _ELEMENT_BITS, stop << _ELEMENT_BITS).reshape(-1, 2)
         return HeldRuns(runs[runs[:, 0] < runs[:, 1]].ravel())
@@ -164,7 +164,7 @@ def release(
     sizes = {window: window.size_at(now, size) for window in windows}
     tails = {window: sizes[window] // 4 for window, backlog in windows.items() if backlog}
     bounds = {
-        window: window.last_times(tail).min() if len(window) >= tail else -math.inf
+        window: int(window.last_times(tail).min()) if len(window) >= tail else -math.inf
         for window, tail in tails.items()
     }
     cap = _time_that_fills(windows, most_bytes)

@@ -1,7 +1,7 @@
 """A stored value is one byte of format version, then MessagePack."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -10,14 +10,12 @@ from dicewatch.errors import DicewatchError
 
 FORMAT = 1
 
-Stored = TypeVar("Stored")
-
 
 def dump(value: Struct) -> bytes:
     return bytes([FORMAT]) + msgspec.msgpack.encode(value)
 
 
-def load(data: bytes | None, kind: type[Stored]) -> Stored:
+def load[Stored](data: bytes | None, kind: type[Stored]) -> Stored:
     if not data or data[0] != FORMAT:
         found = data[0] if data else "none"
         raise DicewatchError(f"stored state has format {found}, and this release reads format {FORMAT}")

@@ -49,7 +49,7 @@ class JournalEntry(Struct, array_like=True):
                 changed, words = np.frombuffer(self.changed, np.uint8), np.frombuffer(self.words, np.uint64)
                 records = RecordChanges(tables, changed, words)
                 screen.learn(Memory(records, self.first_print, prints, self.floor_clock), now)
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise wrong_length() from None
 
 

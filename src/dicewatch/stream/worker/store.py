@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -17,8 +16,6 @@ from dicewatch.stream.stored.checkpoints import Extent
 from dicewatch.stream.stored.encoding import dump, load
 
 log = logging.getLogger(__name__)
-
-Checkpoint = TypeVar("Checkpoint")
 
 
 @dataclass
@@ -46,7 +43,7 @@ class Store:
     async def bounds(self, name: str) -> tuple[int, int]:
         return await self.broker.bounds(self.settings.topic(name), self.partition)
 
-    async def read_checkpoint(self, kind: type[Checkpoint]) -> tuple[Checkpoint | None, int]:
+    async def read_checkpoint[Checkpoint](self, kind: type[Checkpoint]) -> tuple[Checkpoint | None, int]:
         """With its offset, or -1. The last owner is fenced by now, so the last committed record is final."""
         first, end = await self.bounds("state")
         start, reach = end, 16

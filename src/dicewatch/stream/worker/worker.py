@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from aiokafka import errors
 from msgspec import Struct
@@ -43,9 +43,6 @@ _RETRY_SECONDS = 1.0  # two heartbeats: time to hear that the worker has gone to
 
 # On a crowded floor a detector mostly waits for memory, and several can wait at once.
 _THREADS = {"router": ThreadPoolExecutor(1), "shard": ThreadPoolExecutor(THREADS)}
-
-Checkpoint = TypeVar("Checkpoint")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -158,7 +155,7 @@ class Worker(ABC):
         self.metrics.restore_seconds.labels(self.stage).observe(seconds)
         log.info("restored", extra={"unit": self.name, "seconds": round(seconds, 3)})
 
-    async def read_checkpoint(self, kind: type[Checkpoint]) -> Checkpoint | None:
+    async def read_checkpoint[Checkpoint](self, kind: type[Checkpoint]) -> Checkpoint | None:
         checkpoint, offset = await self.store.read_checkpoint(kind)
         self.losses = Losses(self.context.control, self.name, self.store.topic_id("state"), offset)
         return checkpoint
@@ -190,7 +187,7 @@ class Worker(ABC):
         await self.store.commit(records, checkpoint)
         self.metrics.commit_seconds.labels(self.stage).observe(time.monotonic() - started)
 
-    async def compute(self, job: Callable[[], Result], beside: bool) -> Result:
+    async def compute[Result](self, job: Callable[[], Result], beside: bool) -> Result:
         """Kernels release the interpreter, so a large job gains by running `beside` the parser, in a thread."""
         timed = self.computing()(job)
         if beside:
