@@ -157,7 +157,9 @@ class KafkaStreams(_Peer):
     def begin(self, run):
         if not self._class_path:
             jars, classes = fetch_jars(_PEERS / "pom.xml"), run.folder / "classes"
-            subprocess.run(["javac", "-cp", jars, "-d", classes, *_PEERS.glob("*.java")], check=True)
+            subprocess.run(
+                ["javac", "--release", "25", "-cp", jars, "-d", classes, *_PEERS.glob("*.java")], check=True
+            )
             self._class_path = f"{classes}:{jars}"
         super().begin(run)
 

@@ -147,7 +147,7 @@ def test_a_hundred_million_rolls_of_one_gambler_add_no_memory_and_lose_no_precis
         paths.append(hash(tuple((s.first_roll - repeat * len(faces), s.rolls) for s in closed)))
     del closed
     gc.collect()
-    sys._clear_type_cache()  # it keeps up to 4,096 of the names by which numba reads a kernel's arguments
+    sys._clear_internal_caches()  # one keeps up to 4,096 of the names by which numba reads a kernel's arguments
     grown = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert len(set(paths)) == 1

@@ -130,7 +130,7 @@ async def test_in_slack_an_id_is_only_text_and_a_refusal_shows_no_token(feed, in
 
 
 async def test_in_teams_an_id_is_only_text_and_the_link_works(feed, inbox, tmp_path, monkeypatch):
-    tls, authority = private_server(tmp_path)
+    tls, authority = private_server(tmp_path, conforming=True)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(authority))
     inbox.answer = 202
     await inbox.server.start_server(ssl=tls)

@@ -7,7 +7,7 @@ import pytest
 from dicewatch import HMM, MarkovChain
 from tests.markov.oracles import CASINO, as_hmmlearn, every_path, random_model, random_rows, tables, with_gaps
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:hmmlearn.utils")
 
 TRUTH = HMM([0.5, 0.5], [[0.95, 0.05], [0.1, 0.9]], [[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])
 VISITS = [TRUTH.sample(200, seed).symbols for seed in range(10)]

@@ -192,22 +192,14 @@ async def test_msk_names_what_is_missing(msk, monkeypatch):
         await provider.token()
 
 
-def test_a_plain_private_authority_passes_under_the_defaults_of_python_3_13(issuer, monkeypatch):
-    lenient = ssl.create_default_context
-
-    def strict(**options):
-        context = lenient(**options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
-
+def test_a_plain_private_authority_passes_though_python_would_refuse_it(issuer):
     def shake_hands(context, name="127.0.0.1"):
         with context.wrap_socket(socket.socket(), server_hostname=name) as connection:
             connection.connect(issuer.server_address)
 
-    monkeypatch.setattr(ssl, "create_default_context", strict)
     shake_hands(tls_context("", issuer.authority))
     for refused in (
-        [strict(cafile=issuer.authority)],
+        [ssl.create_default_context(cafile=issuer.authority)],
         [tls_context("")],
         [tls_context("", issuer.authority), "other"],
     ):

@@ -21,11 +21,13 @@ def program(*names):
     return next(filter(None, map(shutil.which, names)), None) or unavailable(f"no {names[0]} on the PATH")
 
 
-def private_server(folder):
-    """A TLS context for 127.0.0.1, and the file of its authority, which lacks the key usage that RFC 5280 wants."""
+def private_server(folder, conforming=False):
+    """A TLS context for 127.0.0.1, and the file of its authority. By default that lacks what RFC 5280 wants."""
+    wanted = ["basicConstraints=critical,CA:true", "keyUsage=critical,keyCertSign"]
+    extensions = wanted if conforming else ["basicConstraints=CA:true"]
     (folder / "openssl.cnf").write_text("[req]\ndistinguished_name=name\n[name]\n")
     issued = {
-        "authority": ["-addext", "basicConstraints=CA:true"],
+        "authority": [word for extension in extensions for word in ("-addext", extension)],
         "server": [
             "-addext",
             "subjectAltName=IP:127.0.0.1",
