@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 lazy import numba
+lazy from numba.core.runtime import rtsys
 
 THREADS = min(os.process_cpu_count() or 1, 4)
 """How many to run kernels on at once."""
@@ -53,7 +54,14 @@ def _compile[Function: Callable[..., Any]](function: Function, inline: str) -> F
             # numba watches only a kernel's own file. After an upgrade it would keep old steps from its imports.
             source = Path(function.__code__.co_filename)
             kernel._cache._cache_file._source_stamp = _digest_with_imports(source)
+            kernel._cache.load_overload = partial(_load_machine_code, kernel._cache)
     return cast(Function, kernel)
+
+
+def _load_machine_code(store: Any, signature: Any, context: Any) -> Any:
+    """numba would first import all of its compiler, which takes longer than loading every kernel does."""
+    rtsys.initialize(context)
+    return store._load_overload(signature, context)
 
 
 def is_yet_to_be_cached(kernel: Any) -> bool:
