@@ -31,7 +31,7 @@ def interpret() -> None:
 
 
 def _imports(source: Path) -> list[Path]:
-    """The package's own modules that a file imports."""
+    """The package's own modules that a file imports. Not the lazy ones, which numba could not call."""
     modules = re.findall(rb"^from %s\.([\w.]+) import" % _ROOT.name.encode(), source.read_bytes(), re.M)
     return [_ROOT / f"{module.decode().replace('.', '/')}.py" for module in modules]
 

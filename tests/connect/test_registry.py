@@ -187,9 +187,11 @@ async def test_events_wait_while_the_registry_gives_no_schema(
         feed.reader.read(*values)
     while cause not in await feed.fetch(unknown.value.ids):
         assert len(registry.asked) < 3
+    assert not feed.has_answered_for(unknown.value.ids)
     registry.answer = None
     while await feed.fetch(unknown.value.ids):
         assert len(registry.asked) < 5
+    assert feed.has_answered_for(unknown.value.ids)
     assert rows(feed.reader.read(*values)) == [ROW]
 
 

@@ -210,6 +210,21 @@ def test_partitions_that_are_read_as_one_give_what_each_gives_alone():
     assert {stray < 0 for *_, stray in together[2]} == {True, False}
 
 
+def test_what_was_skipped_before_a_restart_is_not_counted_again():
+    reader = EventReader(Dialect(only={"type": ["roll"]}))
+    roll = json.dumps({"type": "roll", "table_id": "T", "gambler_id": "g", "face": 1, "ts": OPENING}).encode()
+
+    def skipped(*intakes):
+        for intake in intakes:
+            intake.cursor.receive(batch_of_values(0, [roll] + [b'{"type": "beat"}'] * 5))
+        return sum(read(intakes, reader).skipped for _ in intakes)
+
+    assert skipped(first := Intake("rolls", 0, Position(0))) == 5
+    assert skipped(Intake("rolls", 0, first.position())) == 0
+    for order in (list, reversed):
+        assert skipped(*order([Intake("rolls", 0, first.position()), Intake("rolls", 1, Position(0))])) == 5
+
+
 def test_a_huge_batch_of_tiny_faults_is_parsed_a_bounded_number_of_times():
     class CountingReader(EventReader):
         parsed = 0

@@ -92,6 +92,9 @@ class SchemaRegistry:
             self._trouble = self._trouble or self._waiting("it has not answered yet")
         return self._trouble
 
+    def has_answered_for(self, ids: Set[int]) -> bool:
+        return all(map(self._known, ids))
+
     def read(self, payloads: Ragged, fallback_times: Integers) -> Reading:
         """For a command, which blocks. Raises DicewatchError if the registry is away."""
         while True:

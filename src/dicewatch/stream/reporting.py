@@ -21,7 +21,7 @@ from dicewatch.stream.worker.worker import Context, Worker
 log = logging.getLogger(__name__)
 
 _SUMMARIES_PER_SHARD = 100
-_PAUSE_SECONDS = 0.02  # between shards' summaries, so that no roll waits for them all
+_SPREAD_SECONDS = 0.08  # the shards' summaries are spread over this, so that no roll waits for them all
 _ENTRIES_PER_REPORT = 200  # keeps a report in one record, with the longest ids too
 
 
@@ -66,8 +66,8 @@ class Reporter:
             await asyncio.sleep(10 if THROTTLES.recent() else 1)  # a quota is better spent on rolls
             tables = [table for router in self._routers() for table in router.tables.activity()]
             gamblers = []
-            for shard in self._shards():
-                await asyncio.sleep(_PAUSE_SECONDS)
+            for shard in (shards := self._shards()):
+                await asyncio.sleep(_SPREAD_SECONDS / len(shards))
                 gamblers += shard.new_summaries(_SUMMARIES_PER_SHARD)
             gamblers += [one for router in self._routers() for one in router.new_summaries()]
             rejecting = next(filter(None, [self._check_feed(router) for router in self._routers()]), None)

@@ -67,7 +67,10 @@ class Intake:
     @property
     def rereading(self) -> bool:
         """Whether the window of the last run is still being filled again."""
-        return self.cursor.offset < self._restored.read_to
+        return not self.is_new(self.cursor.offset)
+
+    def is_new(self, offset: int) -> bool:
+        return offset >= self._restored.read_to
 
     def position(self) -> Position:
         if self.rereading:
@@ -100,7 +103,7 @@ class Intake:
         )
         passed_over, new = fault_keys[~held], wanted & sound
 
-        if offsets[0] < self._restored.read_to:
+        if not self.is_new(offsets[0]):
             unread = event_keys(np.array([self._restored.read_to]), np.zeros(1, np.int64))
             due = (self._restored_runs.contains(fault_keys) & ~held) | (fault_keys >= unread)
             faults = [fault for fault, is_due in zip(faults, due, strict=True) if is_due]
@@ -149,16 +152,19 @@ def read_some(
             new, refused = intake.admit(records, share, reader.dialect, tables, now, clocks)
             events, rejected, first = events + new, rejected + refused, first + own
             timestamp = min(timestamp, stamp) if (stamp := int(records.timestamps[0])) > 0 else timestamp
-            skipped = skipped if intake.rereading else reading.skipped
+            skipped = reading.skipped if intake.is_new(records.offsets[own - 1]) else 0
     return Parsed(events + len(rejected), rejected, timestamp, skipped)
 
 
 def _take(intakes: Iterable[Intake]) -> dict[Intake, Records]:
-    taken, room = {}, _SLICE_BYTES
+    """One that is read again goes alone, since what it skips has been counted."""
+    taken, room = dict[Intake, Records](), _SLICE_BYTES
     for intake in intakes:
+        if (alone := intake.rereading) and taken:
+            continue
         if len(records := intake.cursor.take(room)):
             taken[intake] = records
-        if (room := room - len(records.values.data)) < _SLICE_BYTES // 2:
+        if (room := room - len(records.values.data)) < _SLICE_BYTES // 2 or (alone and taken):
             break
     return taken
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, deque
+from collections.abc import Set
 from functools import partial
 
 from msgspec.structs import replace
@@ -37,7 +38,7 @@ from dicewatch.stream.worker.worker import POLL_SECONDS, Context, Worker
 
 log = logging.getLogger(__name__)
 
-_MOST_LOOKS, _BUSY_READS = 3, 50
+_MOST_LOOKS, _BUSY_SECONDS = 3, 0.5
 _THREADED_EVENTS = 10_000
 _TOPIC_CHECK_SECONDS = 2
 _MANY_SKIPPED = 200
@@ -59,7 +60,8 @@ class Router(Worker):
         self._throws_topics = [self.settings.topic(name) for name in ("throws", "recent-throws")]
         self._keeps_throws = False
         self._rejections, self._skipped = RejectionWatch(), 0
-        self._reads_since_busy = _BUSY_READS
+        self._busy_until = 0.0
+        self._awaited_schemas: Set[int] = set()
         self._checked_at = self._tidied_at = time.monotonic()
 
     @property
@@ -212,8 +214,7 @@ class Router(Worker):
         sent = 2**62
         # A fetch reads one partition after another, and can miss a roll older than one that it brings.
         # On a floor so busy that each further look brings more, they are of no use, and are seldom tried.
-        self._reads_since_busy += 1
-        for look in range(_MOST_LOOKS if self._reads_since_busy > _BUSY_READS else 1):
+        for look in range(_MOST_LOOKS if time.monotonic() > self._busy_until else 1):
             await self._fetch(may_wait=look == 0)
             if not any(cursor.fetched for cursor in self._inputs.cursors):
                 break
@@ -221,7 +222,7 @@ class Router(Worker):
             if self._inputs.behind:
                 break
             if look == _MOST_LOOKS - 1:
-                self._reads_since_busy = 0
+                self._busy_until = time.monotonic() + _BUSY_SECONDS
         return rejected, min(sent, self._clock.now())
 
     async def _parse(self, rejected: list[Rejected]) -> int:
@@ -238,6 +239,8 @@ class Router(Worker):
 
     async def _parse_slice(self) -> Parsed | None:
         """None while its records have to wait for their schema."""
+        if self.health.waits_for and self._registry.has_answered_for(self._awaited_schemas):
+            self.health.waits_for = None
         while True:
             # Those who need no missing schema must not be read along with one who does.
             intakes = self._inputs.unparsed()[: 1 if self.health.waits_for else None]
@@ -250,7 +253,7 @@ class Router(Worker):
                 trouble = await self._registry.fetch(unknown.ids)
                 if trouble and trouble != self.health.waits_for:
                     log.warning("events wait", extra={"unit": self.name, "cause": trouble})
-                self.health.waits_for = trouble
+                self.health.waits_for, self._awaited_schemas = trouble, unknown.ids
                 if trouble:
                     return None
         self.metrics.events.inc(parsed.events)
