@@ -5,7 +5,6 @@ import signal
 import statistics
 import tempfile
 import time
-from itertools import count
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
@@ -24,16 +23,15 @@ def seconds_unwatched(deployment, alerts, victim, ending, name):
     victim.process.send_signal(ending)
     victim.process.wait()
     waiting = set(range(SHARDS))
-    for probe in count():
-        # A table each, or the table would be blamed and its players excused.
-        ids = [f"{name}-{probe}-{n}" for n in range(16)]
-        deployment.send([{"table_id": each, "gambler_id": each, "faces": [6] * 30} for each in ids])
+    # A table each, or the table would be blamed and its players excused.
+    ids = [f"{name}-{n}" for n in range(16 * SHARDS)]
+    deployment.send([{"table_id": each, "gambler_id": each, "faces": [6] * 30} for each in ids])
+    while waiting:
+        assert time.monotonic() - began < 120, f"shards {waiting} raised no alert"
         for record in alerts.consume(1000, 0.05):
             if not record.error() and json.loads(record.value())["gambler_id"].startswith(f"{name}-"):
                 waiting.discard(record.partition())
-        if not waiting or time.monotonic() - began > 120:
-            return time.monotonic() - began
-    return None
+    return time.monotonic() - began
 
 
 def main():
