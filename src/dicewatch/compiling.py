@@ -80,6 +80,11 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return _compile(function, "always")
 
 
+def when_interpreted[Function: Callable[..., Any]](plain: Function) -> Callable[[Function], Function]:
+    """For a loop over bytes, which is what numba wants, and in Python takes ten times as long as a slice."""
+    return lambda kernel: plain if _interpreting else kernel
+
+
 def borrowing[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for a kernel that only reads and writes the arrays it is given, and makes none.
 

@@ -1,5 +1,6 @@
 """`dicewatch scan` and `fit` beside a polars + hmmlearn script, as whole processes."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import dicewatch
 from tests.bench.timing import markdown_table, median_seconds, rounds_from_arguments
 
 SMALL, TENTH, LARGE = 1_000, 2_000_000, 20_000_000
@@ -78,6 +80,7 @@ def check_same_answer(command, path):
 
 def main():
     rounds = rounds_from_arguments(__doc__)
+    compileall.compile_dir(Path(dicewatch.__file__).parent, quiet=1)  # as an install does, and the peer's did
     rows = []
     for command in ("scan", "fit"):
         with tempfile.TemporaryDirectory() as folder:

@@ -4,6 +4,8 @@ Those modules import lazily what is slow to load, so that `--help` answers at on
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -53,6 +55,9 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
 
 
 def main() -> int:
+    # Neither imports nor the hot paths leave cycles, and the collector would walk every parsed event.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)  # or the exit walks all that was imported
     words = sys.argv[1:] or ["--help"]
     arguments = build_parser(words[0]).parse_args(words)
     # Once it has freed a block this large, glibc reuses the memory of large buffers and stops mapping each anew.

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dicewatch.compiling import borrowing, compiled, inlined
+from dicewatch.compiling import borrowing, compiled, inlined, when_interpreted
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -183,6 +183,11 @@ def _take(data: Bytes, offsets: Integers, rows: Integers) -> tuple[Bytes, Intege
     return new_data, new_offsets
 
 
+def _copy_slice(source: Bytes, start: int, target: Bytes, to: int, length: int) -> None:
+    target[to : to + length] = source[start : start + length]
+
+
+@when_interpreted(_copy_slice)
 @borrowing
 def copy_bytes(source: Bytes, start: int, target: Bytes, to: int, length: int) -> None:
     """May also overwrite what follows in `target`: a whole word is copied faster than a few bytes."""
@@ -212,6 +217,11 @@ def scramble(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(32))
 
 
+def _word_of_slice(data: Bytes, start: int) -> np.uint64:
+    return np.uint64(int.from_bytes(data[start : start + 8].tobytes(), "little"))
+
+
+@when_interpreted(_word_of_slice)
 @inlined
 def word_at(data: Bytes, start: int) -> np.uint64:
     """Eight bytes, little-endian. The compiler makes one load of it."""

@@ -63,9 +63,7 @@ class Daemon:
             checking.cancel()
         log.info("starting", extra={"version": __version__, "console": console_url})
         await _in_background(self._rules)
-        # The hot path makes no cycles, and the collector would walk every parsed event.
-        gc.freeze()
-        gc.set_threshold(100_000, 10, 10)
+        gc.freeze()  # a full collection over numba's objects would hold the stream up
 
         membership = Membership(self._settings, self._options, self._assign)
         self._context = Context(
