@@ -40,7 +40,7 @@ DRAINS = {
     "bad": (Shape(bad_share=0.01), 17),
 }
 INPUTS = {
-    "arrays": ("100 rolls a message", Shape(events_a_message=100)),
+    "arrays": ("100 rolls a message", Shape(events_a_message=100, messages_a_batch=20)),
     "long-ids": ("ids of 100 bytes", Shape(id_length=100)),
     "zstd": ("zstd", Shape(codec="zstd")),
     "small-batches": ("producer batches of 10", Shape(messages_a_batch=10)),
