@@ -71,10 +71,10 @@ class Run(ExitStack):
         return began
 
     def write(self, part):
-        """In Produce requests of version 3. No client library takes batches that are already made."""
+        """In Produce requests of version 7, for zstd. No client library takes batches that are already made."""
         self._expected.update(part.segments)
         host, port = self.bootstrap.split(":")
-        start = struct.pack(">hhihhhiih", 0, 3, 0, 0, -1, 1, 60_000, 1, len(self.topic)) + self.topic.encode()
+        start = struct.pack(">hhihhhiih", 0, 7, 0, 0, -1, 1, 60_000, 1, len(self.topic)) + self.topic.encode()
         with socket.create_connection((host, int(port))) as connection, connection.makefile("rb") as answers:
             for first in range(0, len(part.batches), 50):
                 for partition, batch in (some := part.batches[first : first + 50]):
@@ -82,7 +82,7 @@ class Run(ExitStack):
                     connection.sendall(struct.pack(">i", len(request) + len(batch)) + request + batch)
                 for _ in some:
                     answer = answers.read(int.from_bytes(answers.read(4)))
-                    assert answer[-22:-20] == b"\0\0", f"the broker refused a batch: {answer}"
+                    assert answer[-30:-28] == b"\0\0", f"the broker refused a batch: {answer}"
 
     def send_at_rate(self, part, rate):
         """Returns when each message was due, which a sender that falls behind cannot move."""
