@@ -52,7 +52,8 @@ def route(logs, chance, restarts, most_bytes=2**24, step_seconds=0):
                 if not intake.cursor.fetched:
                     intake.cursor.receive(batch(intake.cursor.offset, log))
                 due.append(intake)
-        rejected += [(r.partition, r.offset, r.index) for r in read(due, reader, tables).rejected]
+        while due := [intake for intake in due if intake.cursor.fetched]:  # as the router does
+            rejected += [(r.partition, r.offset, r.index) for r in read(due, reader, tables).rejected]
         most_held = max(most_held, *(len(intake.window) for intake in intakes))
         backlogs = {intake.window: intake.cursor.behind for intake in intakes}
         if not any(intake.rereading for intake in intakes) and (
