@@ -81,7 +81,7 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def when_interpreted[Function: Callable[..., Any]](plain: Function) -> Callable[[Function], Function]:
-    """For a loop over bytes, which is what numba wants, and in Python takes ten times as long as a slice."""
+    """Puts a slice in place of a loop, which numba wants but plain Python is slow at."""
     return lambda kernel: plain if _interpreting else kernel
 
 

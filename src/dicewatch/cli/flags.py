@@ -21,7 +21,6 @@ def add_settings(parser: argparse.ArgumentParser, *groups: type, **defaults: obj
 
 def settings_from(arguments: argparse.Namespace, **fixed: Any) -> Settings:
     """Flags win over the environment, and `fixed` over both."""
-
     flags = {
         name.removeprefix(_PREFIX): value
         for name, value in vars(arguments).items()

@@ -5,23 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dicewatch.compiling import inlined
+from dicewatch.compiling import inlined, when_interpreted
 
 Singles = NDArray[np.float32]
 Halves = NDArray[np.uint16]
 """The upper halves of float32s (bfloat16). Rounding is down, so it can only lose evidence."""
 
 
-def _each(count: int) -> Any:
-    return range(count)
-
-
 def _all_at_once(count: int) -> Any:
     return (slice(count),)
 
 
-# In `for member in lanes(n)`, numba makes vector instructions of the loop, and Python runs it once on arrays.
-lanes = _all_at_once if inlined(_each) is _each else inlined(_each)
+@when_interpreted(_all_at_once)
+@inlined
+def lanes(count: int) -> Any:
+    """In `for member in lanes(n)`, numba makes vector instructions of the loop, and Python runs it once on arrays."""
+    return range(count)
 
 
 @inlined

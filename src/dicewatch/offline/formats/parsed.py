@@ -61,7 +61,6 @@ class ReadOptions:
     @cached_property
     def times(self) -> TimeReader:
         """For tables alone, since it loads Arrow."""
-
         return TimeReader(self.dialect.timezone, self.dates)
 
 

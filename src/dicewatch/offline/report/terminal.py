@@ -103,7 +103,6 @@ def _first_few(names: list[str]) -> str:
 
 def _in_columns(rows: list[Row]) -> Iterator[str]:
     """Cells fold to fit a terminal. In a pipe a row stays one line, for grep."""
-
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     table = Table(box=None, padding=(0, 0, 0, 2))
     for name in names:
